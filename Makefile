@@ -28,7 +28,7 @@ docs: setup
 
 $(VENV)/.runtime: setup.py test/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) --editable '.[sim,text]'
+	$(PIP) --editable '.[text]'
 	touch $@
 
 $(VENV)/.development: $(VENV)/.runtime test/requirements.txt

@@ -32,6 +32,7 @@ setup(
         "apsw>=3.40",
         "jinja2>=3",
         "lz4>=4",
+        "numba>=0.59",
         "numpy>=1.25",
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",
@@ -51,7 +52,6 @@ setup(
         "gpu": ["tensorrt>=10.3", "cuda-python>=12.6"],
         "jetson": ["cuda-python>=12.6,<12.7"],
         "metrics": ["torchmetrics[image]>=1.4"],
-        "sim": ["numba>=0.59"],
         "text": ["huggingface_hub>=0.23", "tokenizers>=0.19"],
         "dev": [
             "cuda-python",
@@ -67,7 +67,6 @@ setup(
         "train": [
             "accelerate>=1.0",
             "diffusers>=0.32",
-            "numba>=0.59",
             "onnx>=1.17",
             "onnxscript>=0.5",
             "safetensors>=0.4",

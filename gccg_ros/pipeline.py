@@ -1,49 +1,43 @@
-"""The three stages in a row: what `gccg run` does with each frame, and the Python API."""
+"""The stages in a row. The nodes, the commands and the Python API all run these classes.
 
-import dataclasses
+Frame -> Surveyor -> Observation -> Generator -> Overhead -> Localizer -> Fix
+         motion, survey             generation               matching, fusion
+"""
+
+import contextlib
 import functools
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gccg_ros.calibration.monitor import CalibrationMonitor, Status
-from gccg_ros.calibration.verdict import State
+from gccg_ros.calibration.monitor import Status
+from gccg_ros.fusion.fix import Fix
+from gccg_ros.fusion.settings import FusionSettings
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.generation.settings import GenerationSettings
 from gccg_ros.geometry.geodesy import GeoPose
-from gccg_ros.localization.fix import Fix
-from gccg_ros.localization.localizer import Localizer, Observation
-from gccg_ros.localization.matcher import Matcher
-from gccg_ros.localization.settings import LocalizationSettings
+from gccg_ros.localizer import Localizer, Start
 from gccg_ros.maps.aerial_map import Imagery
-from gccg_ros.projection.projector import Projection, Projector
-from gccg_ros.projection.settings import ProjectionSettings
+from gccg_ros.matching.matcher import Matcher
+from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.sensors.frame import Frame
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Observation, Surveyor
 
 
-class PipelineSettings(LocalizationSettings, ProjectionSettings, GenerationSettings):
+class PipelineSettings(MatchingSettings, FusionSettings, SurveySettings, GenerationSettings):
     pass
 
 
 @dataclass(frozen=True)
 class Result:
-    projection: Projection
+    observation: Observation
     overhead: Overhead
     fix: Fix | None
     """None until `localize_from` has been called."""
     latency_ms: dict[str, float]
     calibration: Status
-
-    @property
-    def observation(self) -> Observation:
-        projection = self.projection
-        return Observation(
-            self.overhead,
-            projection.conditions,
-            projection.base_from_grid,
-            projection.odometry,
-            self.calibration.state is State.BAD,
-        )
 
 
 class Pipeline:
@@ -53,41 +47,45 @@ class Pipeline:
         self.settings = settings or PipelineSettings()
         self.generator = Generator(self.settings)
         manifest = self.generator.manifest
-        self.projector = Projector(manifest.layout, self.settings, manifest.scans)
+        self.surveyor = Surveyor(manifest.layout, self.settings, manifest.scans)
         self.localizer: Localizer | None = None
-        self._monitor = CalibrationMonitor()
 
     @functools.cached_property
     def matcher(self) -> Matcher:
         matcher = Matcher(self.settings, self.settings)
-        matcher.require_layout(self.generator.manifest.layout)
+        if matcher.trained:
+            matcher.trained.require_layout(self.generator.manifest.layout)
         return matcher
 
-    def localize_from(self, start: GeoPose, imagery: Imagery) -> None:
-        """Begin, or begin again, with the base frame's rough pose at the next frame."""
-        self.localizer = Localizer(self.matcher, imagery, self.settings, start)
+    def localize_from(self, start: GeoPose, imagery: Imagery, stamp_ns: int | None = None) -> None:
+        """Begin, or begin again, with the base frame's rough pose then, or at the next frame."""
+        if self.localizer is None or self.localizer.imagery is not imagery:
+            self.localizer = Localizer(self.matcher, imagery, self.settings)
+        self.localizer.start(Start(start, stamp_ns))
 
     def reset(self) -> None:
         """Forget all earlier frames, and the start."""
-        self.projector.reset()
-        self.localizer, self._monitor = None, CalibrationMonitor()
+        self.surveyor.reset()
+        self.localizer = None
 
     def process(self, frame: Frame) -> Result:
         """Raises `FrameError` for an unusable frame. Go on with the next."""
-        times_s = [time.perf_counter()]
-        projection = self.projector.project(frame)
-        times_s.append(time.perf_counter())
-        overhead = self.generator.generate(projection.conditions)
-        times_s.append(time.perf_counter())
-        result = Result(
-            projection, overhead, None, {"odometry": projection.odometry_ms}, self._monitor.status
-        )
-        result.latency_ms["projection"] = (times_s[1] - times_s[0]) * 1e3 - projection.odometry_ms
-        result.latency_ms["generation"] = (times_s[2] - times_s[1]) * 1e3
-        if self.localizer is not None:
-            result = dataclasses.replace(result, fix=self.localizer.locate(result.observation))
-            result.latency_ms["localization"] = (time.perf_counter() - times_s[2]) * 1e3
-        if self.settings.check_calibration:
-            self._monitor.observe(projection)
-        result.latency_ms["total"] = (time.perf_counter() - times_s[0]) * 1e3
-        return result
+        latency_ms: dict[str, float] = {}
+        with _timed(latency_ms, "total"):
+            observation, fix = self.surveyor.observe(frame), None
+            latency_ms |= self.surveyor.latency_ms
+            with _timed(latency_ms, "generation"):
+                overhead = self.generator.generate(observation.conditions)
+            if self.localizer is not None:
+                with _timed(latency_ms, "localization"):
+                    fix = self.localizer.locate(observation, overhead)
+            calibration = self.surveyor.calibration
+            self.surveyor.check_calibration()
+        return Result(observation, overhead, fix, latency_ms, calibration)
+
+
+@contextlib.contextmanager
+def _timed(latency_ms: dict[str, float], name: str) -> Iterator[None]:
+    started_s = time.perf_counter()
+    yield
+    latency_ms[name] = (time.perf_counter() - started_s) * 1e3

@@ -12,7 +12,7 @@ import numpy as np
 from gccg_ros.geometry.geodesy import LocalFrame
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.maps.open_map import open_map
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 
 GRID, REACH_PX = Grid(size_px=750, extent_m=150, anchor="robot"), 40
 

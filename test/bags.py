@@ -7,9 +7,9 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 
 from gccg_ros.geometry import rigid
-from gccg_ros.sources.frame_messages import frame_messages
-from gccg_ros.sources.kitti import KittiDrive
-from gccg_ros.sources.message_types import typestore
+from gccg_ros.recordings.frame_messages import frame_messages
+from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.recordings.message_types import typestore
 
 ROS2 = typestore(False)
 

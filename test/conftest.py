@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.text import TextEncoder
-from gccg_ros.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.text import TextEncoder
 from support import DATA, SMALL, gccg
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -13,7 +13,7 @@ from PIL import Image
 from gccg_ros.cli.map_picture import MapPicture
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.pipeline import Pipeline
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 
 SIDE_PX, EVERY = 160, 5
 
@@ -37,7 +37,7 @@ def main(folder, out):
             on_map = track.draw(pipeline.localizer, result.fix, result.observation)
             tiles = [
                 titled(frame.images[0].rgb[:, 164:-164], "Camera", 2 * SIDE_PX),
-                titled(result.projection.conditions.cp_rsi, "Coloured LiDAR"),
+                titled(result.observation.conditions.cp_rsi, "Coloured LiDAR"),
                 titled(result.overhead.image, "Generated"),
                 titled(on_map, f"Pose: {result.fix.reason.value}"),
             ]

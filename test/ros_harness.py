@@ -20,7 +20,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 
 from gccg_ros.nodes import wire
-from gccg_ros.sources.frame_messages import frame_messages
+from gccg_ros.recordings.frame_messages import frame_messages
 
 _CLONE_NEWNET, _SIOCSIFFLAGS, _UP_LOOPBACK_RUNNING = 0x40000000, 0x8914, 0x49
 _DOMAINS = (1 + (os.getpid() + n) % 100 for n in itertools.count())

@@ -13,7 +13,7 @@ import numpy as np
 from gccg_ros.calibration.agreement import turn_of
 from gccg_ros.cli.main import main
 from gccg_ros.geometry import rigid
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"

@@ -12,13 +12,13 @@ from cuda.bindings import runtime as real_cuda
 
 from fake_gpu import FakeCuda, FakeTensorRt
 from gccg_ros.errors import GccgError
-from gccg_ros.generation import engines
-from gccg_ros.generation.backend import HostGraph
-from gccg_ros.generation.sampler import Sampler
-from gccg_ros.generation.select import has_cuda_driver, open_backend
-from gccg_ros.generation.settings import BackendSettings
-from gccg_ros.generation.tensorrt_backend import TensorRtBackend, require_supported
-from gccg_ros.manifest import SHIPPED_MODEL
+from gccg_ros.runtime import engines
+from gccg_ros.runtime.backend import HostGraph
+from gccg_ros.runtime.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.sampler import Sampler
+from gccg_ros.runtime.select import has_cuda_driver, open_backend
+from gccg_ros.runtime.settings import BackendSettings
+from gccg_ros.runtime.tensorrt_backend import TensorRtBackend, require_supported
 from gccg_ros_tools.any_model import read_any_manifest
 from support import difference, gccg
 

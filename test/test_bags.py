@@ -11,13 +11,13 @@ import yaml
 
 import bags
 from gccg_ros.geometry import rigid
+from gccg_ros.recordings.bag_files import Bag
+from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.recordings.open_source import open_source
+from gccg_ros.recordings.settings import SourceSettings
+from gccg_ros.recordings.source import ALL_FRAMES
+from gccg_ros.recordings.velodyne import PacketDecoder
 from gccg_ros.sensors.clouds import decode_cloud
-from gccg_ros.sources.bag_files import Bag
-from gccg_ros.sources.kitti import KittiDrive
-from gccg_ros.sources.open_source import open_source
-from gccg_ros.sources.settings import SourceSettings
-from gccg_ros.sources.source import ALL_FRAMES
-from gccg_ros.sources.velodyne import PacketDecoder
 from support import PICTURES, difference, gccg, numbers_in, picture, poses, refusal, summary
 
 

@@ -11,9 +11,10 @@ from gccg_ros.calibration.agreement import turn_of
 from gccg_ros.calibration.monitor import CalibrationMonitor
 from gccg_ros.calibration.verdict import State
 from gccg_ros.geometry import rigid
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout, ProjectionSettings
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.geometry.patch import Layout
+from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Surveyor
 from support import gccg, lidar_from_camera, miscalibrated, poses, refusal, summary
 
 ERRORS_DEG = [sign * 2 * axis for axis in np.eye(3) for sign in (1, -1)]
@@ -22,8 +23,8 @@ ERRORS_DEG = [sign * 2 * axis for axis in np.eye(3) for sign in (1, -1)]
 @pytest.fixture(scope="module", params=["kitti", "long_drive"])
 def projections(request):
     drive = KittiDrive(request.getfixturevalue(request.param))
-    projector = Projector(Layout(), ProjectionSettings(scans=1))
-    return [projector.project(drive.frame(number)) for number in range(38)]
+    surveyor = Surveyor(Layout(), SurveySettings(scans=1))
+    return [surveyor.observe(drive.frame(number)) for number in range(38)]
 
 
 def with_view(projection, **changes):

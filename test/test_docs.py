@@ -10,7 +10,7 @@ import pytest
 
 from gccg_ros.cli import main
 from gccg_ros.files import write_image, write_text
-from gccg_ros.localization.gates import Reason
+from gccg_ros.fusion.fix import Reason
 from reference_pages import PAGES
 from support import ROOT, gccg
 

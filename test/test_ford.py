@@ -16,9 +16,9 @@ import bags
 from gccg_ros.files import write_image
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
-from gccg_ros.sources.open_source import open_source
-from gccg_ros.sources.settings import SourceSettings
-from gccg_ros.sources.source import ALL_FRAMES
+from gccg_ros.recordings.open_source import open_source
+from gccg_ros.recordings.settings import SourceSettings
+from gccg_ros.recordings.source import ALL_FRAMES
 from support import difference, gccg, numbers_in, picture, refusal
 
 START_NS = 1_501_822_123_000_000_000

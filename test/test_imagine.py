@@ -17,7 +17,7 @@ from gccg_ros.files import read_rgb, write_image
 from gccg_ros.imagine.conditions import CLASSES, Metadata
 from gccg_ros.imagine.imaginer import Imaginer, ImaginerSettings
 from gccg_ros.imagine.rasters import as_condition, picture_of, read_condition
-from gccg_ros.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.manifest import SHIPPED_MODEL
 from support import difference, gccg, refusal
 
 QUICK = ("--steps", 2)

@@ -8,7 +8,7 @@ import pytest
 
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 from support import gccg, numbers_in, picture, refusal, summary
 
 RESAVED = {

@@ -11,17 +11,17 @@ import pytest
 import rasterio
 import rasterio.warp
 import torch
-
-from gccg_ros.geometry import rigid
-from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.localization import gates
 from gccg_ros.localization.belief import Belief
 from gccg_ros.localization.gates import Findings, Reason, Sight, judge
 from gccg_ros.localization.lattice import NARROW
 from gccg_ros.localization.matcher import correlate
 from gccg_ros.localization.tracker import Search, Tracker
+
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.models.matcher import build_matcher
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros_tools.evaluation.pose_scores import pose_error, summarise
 from support import gccg, poses, refusal, summary
 

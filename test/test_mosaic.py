@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import rasterio
+from gccg_ros.mosaic import fusion
+from gccg_ros.mosaic.views import CLEAR, GENERATED, OCCUPIED, SCANNED, UNKNOWN
 
 from alignment import offset_m
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.mosaic import fusion
-from gccg_ros.mosaic.views import CLEAR, GENERATED, OCCUPIED, SCANNED, UNKNOWN
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
 from support import gccg, poses, refusal
 
 

@@ -23,9 +23,9 @@ from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.transform_buffer import TransformBuffer
 from gccg_ros.nodes import main, wire
 from gccg_ros.nodes.worker import NewestWorker
+from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.assembler import add_transforms
 from gccg_ros.sensors.messages import matrix_of, stamp_of
-from gccg_ros.sources.kitti import KittiDrive
 from launch_stand_ins import launched_nodes
 from support import ROOT, difference, gccg, miscalibrated, picture
 from tf2_msgs.msg import TFMessage

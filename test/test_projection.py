@@ -10,6 +10,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+from gccg_ros.projection.odometry import LidarOdometry
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -18,12 +19,12 @@ from gccg_ros.errors import FrameError
 from gccg_ros.files import read_rgb, write_image
 from gccg_ros.geometry.camera import EquirectangularCamera, FisheyeCamera, PinholeCamera
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.projection import conditions as layers
-from gccg_ros.projection.odometry import LidarOdometry
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout, ProjectionSettings
+from gccg_ros.geometry.patch import Layout
+from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.survey import layers
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Surveyor
 
 LAYOUT = Layout(grid=Grid(size_px=200))
 MARK, MARK_CELL = np.array([10.1, 3.1, 0.0]), (149, 84)
@@ -86,7 +87,7 @@ def world_frame(points=None, camera=PINHOLE, eye=None, lidar=None, base=None, st
 
 
 def project(frame, layout=LAYOUT, **settings):
-    return Projector(layout, ProjectionSettings(**settings)).project(frame).conditions
+    return Surveyor(layout, SurveySettings(**settings)).project(frame).conditions
 
 
 def red_cells(rgb):
@@ -166,35 +167,35 @@ def test_what_a_wall_hides_gets_no_colour_and_is_not_seen_ground():
 
 
 def test_scans_accumulate_by_odometry_and_expire():
-    projector = Projector(LAYOUT, ProjectionSettings(scans=2))
-    projector.project(world_frame())
+    surveyor = Surveyor(LAYOUT, SurveySettings(scans=2))
+    surveyor.observe(world_frame())
     unmarked = ground()[np.abs(ground() - MARK).max(axis=1) > 1]
     rows = []
     for step in (1, 2):
         x = 2.0 * step
         moved = {"eye": pose([x, 0, 1.6]), "lidar": pose([x, 0, 1.9]), "base": pose([x, 0, 0])}
         frame = world_frame(unmarked, stamp_s=0.1 * step, **moved)
-        rows.append(red_cells(projector.project(frame).conditions.cp_rsi).tolist())
+        rows.append(red_cells(surveyor.observe(frame).conditions.cp_rsi).tolist())
     assert rows == [[[159, 84]], []]
 
 
 def test_a_jump_of_the_odometry_clears_the_scans():
-    projector = Projector(LAYOUT, ProjectionSettings())
-    projector.project(world_frame())
+    surveyor = Surveyor(LAYOUT, SurveySettings())
+    surveyor.observe(world_frame())
     jumped = dataclasses.replace(world_frame(stamp_s=0.1), odom_from_base=pose([30, 0, 0]))
-    assert projector.project(jumped).scans == 1
+    assert surveyor.observe(jumped).scans == 1
 
 
 def test_points_with_times_are_deskewed():
-    projector = Projector(LAYOUT, ProjectionSettings(scans=1))
+    surveyor = Surveyor(LAYOUT, SurveySettings(scans=1))
     earlier = world_frame(stamp_s=0.0)
-    projector.project(dataclasses.replace(earlier, odom_from_base=pose([-2, 0, 0])))
+    surveyor.observe(dataclasses.replace(earlier, odom_from_base=pose([-2, 0, 0])))
     frame = world_frame(ground() + [1.0, 0, 0], stamp_s=0.1)  # As seen 50 ms earlier, at 20 m/s.
     times_s = np.full(len(ground()), -0.05, np.float32)
     frame = dataclasses.replace(
         frame, scans=(dataclasses.replace(frame.scans[0], times_s=times_s),)
     )
-    assert_mark_in_place(projector.project(frame).conditions)
+    assert_mark_in_place(surveyor.observe(frame).conditions)
 
 
 def test_several_lidars_merge():
@@ -246,8 +247,8 @@ def test_the_hand_set_warp_starts_at_the_bottom_of_the_image():
 
 
 def test_lidar_odometry_follows_the_real_drive(kitti):
-    drive, projector = KittiDrive(kitti), Projector(Layout(), ProjectionSettings())
-    last = [projector.project(drive.frame(number)) for number in range(25)][-1]
+    drive, surveyor = KittiDrive(kitti), Surveyor(Layout(), SurveySettings())
+    last = [surveyor.observe(drive.frame(number)) for number in range(25)][-1]
     start, end = (drive.truth().at(drive.frame(number).stamp_ns) for number in (0, 24))
     true_distance_m = np.linalg.norm(np.subtract(start.ecef_m(), end.ecef_m()))
     travelled_m = np.linalg.norm(last.odometry.odom_from_base[:3, 3])

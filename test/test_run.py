@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gccg_ros.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.manifest import SHIPPED_MODEL
 from support import GCCG, PICTURES, difference, gccg, numbers_in, picture, refusal, summary
 
 

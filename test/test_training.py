@@ -22,10 +22,10 @@ from gccg_ros.files import write_image
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.manifest import read_manifest
 from gccg_ros.maps.open_map import open_map
-from gccg_ros.projection import conditions
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.runtime.manifest import read_manifest
+from gccg_ros.survey import layers as codes
 from gccg_ros_tools.any_model import read_any_manifest
 from gccg_ros_tools.evaluation.pixel_scores import pixel_scores
 from gccg_ros_tools.pairs.benchmark import Row, read_split_list
@@ -192,8 +192,8 @@ def test_one_command_writes_the_ablation_table(long_drive, tmp_path):
 def test_a_target_lies_under_its_projections(drive, tmp_path):
     gccg("prepare", drive, "--map", drive / "aerial.tif", "--out", tmp_path / "p", "--frames", "7:")
     pair = PairSet(tmp_path / "p", "train")[0]
-    clear = pair.layers[..., conditions.I_VIEW] == conditions.VIEW_CLEAR
-    warp = pair.layers[..., conditions.I_RGB].mean(axis=2)[clear]
+    clear = pair.layers[..., codes.I_VIEW] == codes.VIEW_CLEAR
+    warp = pair.layers[..., codes.I_RGB].mean(axis=2)[clear]
     by_shift = {
         shift: np.corrcoef(warp, np.roll(pair.target, shift, axis=1).mean(axis=2)[clear])[0, 1]
         for shift in range(-15, 16)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gccg_ros.imagine.manifest import read_imagine_manifest
-from gccg_ros.manifest import BaseManifest, imagines, manifest_values, read_vehicle_manifest
+from gccg_ros.runtime.manifest import BaseManifest, imagines, manifest_values, read_vehicle_manifest
 
 
 def read_any_manifest(folder: Path) -> BaseManifest:

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from gccg_ros import files
-from gccg_ros.manifest import Precision, graph_file, write_manifest
 from gccg_ros.models.folder import load_network
+from gccg_ros.runtime.manifest import Precision, graph_file, write_manifest
 from gccg_ros_tools.any_model import read_any_manifest
 
 _OPSET = 18

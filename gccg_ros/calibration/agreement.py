@@ -6,13 +6,24 @@ import numpy as np
 
 from gccg_ros.calibration.edges import image_edges, lidar_edges
 from gccg_ros.geometry import rigid
-from gccg_ros.projection.points import deskew, point_offsets_s
-from gccg_ros.projection.projector import Sighting
+from gccg_ros.sensors.frame import Scan
+from gccg_ros.sensors.sweep import deskew, point_offsets_s
+from gccg_ros.survey.camera_view import CameraView
 
 _PX_PER_DEG = 6.0
 _MIN_EDGES, _MAX_EDGES = 80, 1500
 _MIN_RANGE_M, _MAX_RANGE_M = 4.0, 60.0
 _PROBE_DEG = 1.0
+
+
+@dataclass(frozen=True)
+class ScanAndImage:
+    """A frame's first scan and first camera, for checking one against the other."""
+
+    scan: Scan
+    view: CameraView
+    grid_from_base: np.ndarray
+    twist_per_s: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,13 @@ def turn_of(angles_deg: np.ndarray) -> np.ndarray:
 class Outlines:
     """One frame's, from both sensors. It keeps little else of the frame."""
 
-    def __init__(self, sighting: Sighting) -> None:
-        view, self._camera = sighting.view, sighting.view.camera
+    def __init__(self, readings: ScanAndImage) -> None:
+        view, self._camera = readings.view, readings.view.camera
         probe_m = np.array([[0, np.tan(np.radians(0.1))], [0, 0], [1, 1]])
         px_per_deg = 10 * float(np.diff(self._camera.project(probe_m)[0])[0])
         self._scale = min(_PX_PER_DEG / px_per_deg, 1.0)
         self._maps = image_edges(view.image, self._scale, 0.25 * px_per_deg * self._scale)
-        on_m, across_m = _edges_in_view(sighting)
+        on_m, across_m = _edges_in_view(readings)
         (u_px, v_px, usable), (other_u_px, other_v_px, _) = map(view.project, (on_m, across_m))
         kept = np.flatnonzero(usable)
         kept = kept[np.linspace(0, len(kept) - 1, min(len(kept), _MAX_EDGES)).astype(int)]
@@ -88,16 +99,16 @@ class Outlines:
         return (self.pixels(turn_deg) + 0.5) * self._scale - 0.5
 
 
-def _edges_in_view(sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:
-    scan, squares_m2 = sighting.scan, np.square(sighting.scan.points_lidar_m).sum(axis=1)
+def _edges_in_view(readings: ScanAndImage) -> tuple[np.ndarray, np.ndarray]:
+    scan, squares_m2 = readings.scan, np.square(readings.scan.points_lidar_m).sum(axis=1)
     kept = np.flatnonzero((squares_m2 > _MIN_RANGE_M**2) & (squares_m2 < _MAX_RANGE_M**2))
     points_m = rigid.apply(scan.base_from_lidar, scan.points_lidar_m[kept].T.astype(np.float32))
     offsets_s = np.nan_to_num(point_offsets_s(scan, scan)[kept].astype(np.float32))
     points_m = rigid.apply(
-        sighting.grid_from_base, deskew(points_m, offsets_s, sighting.twist_per_s)
+        readings.grid_from_base, deskew(points_m, offsets_s, readings.twist_per_s)
     )
-    in_view = sighting.view.project(points_m)[2]
+    in_view = readings.view.project(points_m)[2]
     intensity = None if scan.intensity is None else scan.intensity[kept[in_view]]
     return lidar_edges(
-        points_m[:, in_view], intensity, sighting.grid_from_base @ scan.base_from_lidar
+        points_m[:, in_view], intensity, readings.grid_from_base @ scan.base_from_lidar
     )

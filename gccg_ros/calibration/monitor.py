@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gccg_ros.calibration.agreement import Outlines, Turns
+from gccg_ros.calibration.agreement import Outlines, ScanAndImage, Turns
 from gccg_ros.calibration.verdict import FULL_VIEWS, Peak, State, judge
-from gccg_ros.projection.motion import Spacing
-from gccg_ros.projection.projector import Projection, Sighting
+from gccg_ros.motion.trajectory import Odometry, Spacing
 
 _SEARCH = Turns(step_deg=0.5, reach=(8, 8, 6))
 VIEW_GAP_M, VIEW_GAP_S = 0.3, 0.15
@@ -55,16 +54,16 @@ class CalibrationMonitor:
         self._recent: deque[np.ndarray] = deque(maxlen=FULL_VIEWS)
         self._edges: deque[int] = deque(maxlen=FULL_VIEWS)
 
-    def observe(self, projection: Projection) -> None:
-        if self._spacing.takes(projection.conditions.stamp_ns, projection.odometry):
+    def observe(self, readings: ScanAndImage, odometry: Odometry) -> None:
+        if self._spacing.takes(odometry):
             pending, self._pending = self._pending, None
             self.status = self.status if pending is None else pending.result()
-            own = copy.deepcopy(projection.sighting)  # The caller may reuse its arrays.
+            own = copy.deepcopy(readings)  # The caller may reuse its arrays.
             self._pending = self._thread.submit(self._updated, self.status, own)
 
-    def _updated(self, status: Status, sighting: Sighting) -> Status:
+    def _updated(self, status: Status, readings: ScanAndImage) -> Status:
         time.sleep(self._delay_s)
-        if not (outlines := Outlines(sighting)).usable:
+        if not (outlines := Outlines(readings)).usable:
             return status
         self._recent.append(outlines.agreement(_SEARCH))
         self._edges.append(len(outlines))

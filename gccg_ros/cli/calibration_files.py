@@ -16,12 +16,12 @@ from gccg_ros.cli.options import settings_from
 from gccg_ros.cli.playback import RunSettings
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.projection.motion import Spacing
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout
+from gccg_ros.geometry.patch import Layout
+from gccg_ros.motion.trajectory import Spacing
+from gccg_ros.recordings.open_source import open_source
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.settings import parse_frames
-from gccg_ros.sources.open_source import open_source
+from gccg_ros.surveyor import Surveyor
 
 _MAX_VIEWS = 150
 
@@ -56,9 +56,9 @@ def _views(
     path: Path, settings: RunSettings, frames: range
 ) -> tuple[list[Outlines], tuple[Frame, Outlines] | None]:
     """The usable views, and the one with the most edges."""
-    source, projector, spacing = (
+    source, surveyor, spacing = (
         open_source(path, settings),
-        Projector(Layout(), settings),
+        Surveyor(Layout(), settings),
         Spacing(VIEW_GAP_M, VIEW_GAP_S),
     )
     views: list[Outlines] = []
@@ -67,11 +67,8 @@ def _views(
         source.entries(frames), total=source.count(frames), unit="frame", disable=None
     ):
         with contextlib.suppress(FrameError):
-            projection = projector.project(frame := settings.calibrated(entry.load()))
-            if (
-                spacing.takes(frame.stamp_ns, projection.odometry)
-                and (view := Outlines(projection.sighting)).usable
-            ):
+            odometry = surveyor.remember(frame := settings.calibrated(entry.load()))
+            if spacing.takes(odometry) and (view := Outlines(surveyor.newest)).usable:
                 views.append(view)
                 shown = (frame, view) if shown is None or len(view) > len(shown[1]) else shown
         if len(views) == _MAX_VIEWS:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from gccg_ros.cli.options import SOURCE_HELP, add_source_options, settings_from
+from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.settings import parse_frames
-from gccg_ros.sources.settings import SourceSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from gccg_ros.sources.bag_writer import write_bag
-    from gccg_ros.sources.open_source import open_source
+    from gccg_ros.recordings.bag_writer import write_bag
+    from gccg_ros.recordings.open_source import open_source
 
     frames = parse_frames(arguments.frames)
     source = open_source(arguments.source, settings_from(arguments, SourceSettings()))

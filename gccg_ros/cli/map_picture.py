@@ -1,42 +1,54 @@
-"""The report's view of the localizer: track, ellipses and score surface on the imagery."""
+"""The report's view of the localizer: its track, ellipses, peaks and walls on the imagery."""
 
 from collections import deque
 
 import cv2
 import numpy as np
 
+from gccg_ros.fusion.fix import Fix
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.localization.fix import Fix
-from gccg_ros.localization.localizer import Localizer, Observation
+from gccg_ros.geometry.patch import Patch, resample
+from gccg_ros.localizer import Localizer
+from gccg_ros.survey import layers
+from gccg_ros.surveyor import Observation
 
 _GRID = Grid(size_px=360, extent_m=90, anchor="robot")
-_ACCEPTED, _REJECTED, _SURFACE = (0, 230, 255), (255, 120, 0), (255, 0, 200)
+_ACCEPTED, _REJECTED, _PEAK, _STANDING = (0, 230, 255), (255, 120, 0), (255, 0, 200), (255, 255, 0)
 _SIGMAS_95 = 2.448
-_SHOWN_LOG_ODDS = 8.0
+_SHOWN_DROP = 2.0
 
 
 class MapPicture:
     def __init__(self) -> None:
         self._recent: deque[Fix] = deque(maxlen=150)
+        self._survey: Patch | None = None
 
-    def note(self, fix: Fix) -> None:
+    def note(self, fix: Fix, observation: Observation) -> None:
         self._recent.append(fix)
+        self._survey, self._odometry = observation.survey or self._survey, observation.odometry
 
-    def draw(self, localizer: Localizer, fix: Fix, observation: Observation) -> np.ndarray:
+    def draw(self, localizer: Localizer, fix: Fix) -> np.ndarray:
         """North up, about the vehicle."""
         map_from_view = rigid.from_euler(localizer.frame.to_local(fix.pose)[:3, 3], np.pi / 2)
         pixel_from_map = np.linalg.inv(rigid.affine(map_from_view) @ _GRID.metres_from_pixel())
         rgb = localizer.imagery.crop(localizer.frame, map_from_view, _GRID)[..., :3]
 
-        belief = localizer.trackers[0].belief
-        map_from_lattice = belief.map_from_reference @ rigid.inverse(observation.base_from_centre)
-        pixel_from_cell = (
-            pixel_from_map @ rigid.affine(map_from_lattice) @ belief.lattice.metres_from_pixel()
+        picture = np.ascontiguousarray(rgb)
+        map_from_odom = localizer.frame.to_local(fix.pose) @ rigid.inverse(
+            rigid.planar(self._odometry.odom_from_base)
         )
-        strength = (1 + belief.surface() / _SHOWN_LOG_ODDS).clip(0) * 0.7
-        alpha = cv2.warpAffine(strength, pixel_from_cell[:2], rgb.shape[:2])[..., None]
-        picture = (rgb * (1 - alpha) + alpha * _SURFACE).astype(np.uint8)
+        if (survey := self._survey) is not None:
+            standing = (survey["cover"] == layers.STANDING) * survey["sure"]
+            own_from_view = rigid.inverse(map_from_odom @ survey.odom_from_grid) @ map_from_view
+            picture[resample(standing, survey.grid, own_from_view, _GRID) > 127] = _STANDING
+        match = localizer.tracker.match if localizer.tracker else None
+        for mode in match.modes if match else ():
+            if (strength := 1 + (mode.height - match.modes[0].height) / _SHOWN_DROP) > 0:
+                u, v, _ = pixel_from_map @ [*mode.map_from_base[:2, 3], 1]
+                cv2.circle(
+                    picture, (round(u), round(v)), round(2 + 6 * strength), _PEAK, 2, cv2.LINE_AA
+                )
 
         for age, earlier in enumerate(reversed(self._recent)):
             map_from_base = rigid.affine(localizer.frame.to_local(earlier.pose))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from gccg_ros.localization.fix import Fix
+from gccg_ros.fusion.fix import Fix
 
 _HEADER = "frame,stamp,lat,lon,yaw_deg,accepted,reason,cov_ee,cov_en,cov_nn,var_yaw"
 

@@ -17,8 +17,9 @@ from gccg_ros.cli.poses import PoseTable
 from gccg_ros.cli.report import Report
 from gccg_ros.errors import GccgError
 from gccg_ros.pipeline import Pipeline, Result
+from gccg_ros.recordings.source import Entry
 from gccg_ros.sensors.frame import Frame
-from gccg_ros.sources.source import Entry
+from gccg_ros.survey.layers import CP_RGB, I_RGB
 
 _PICTURES = ("cp_rsi", "i_rsi", "overhead", "mask")
 _DOCUMENTS = ("summary.json", "report.html", "poses.csv")
@@ -50,8 +51,12 @@ class Results:
             for path in self._earlier:
                 path.unlink(missing_ok=True)
             files.write_text(self._folder / _MARKER, "\n".join(self._documents) + "\n")
-        conditions, overhead, fix = result.projection.conditions, result.overhead, result.fix
-        images = (conditions.cp_rsi, conditions.i_rsi, overhead.image, overhead.mask)
+        conditions, overhead, fix = (
+            result.observation.conditions.layers,
+            result.overhead,
+            result.fix,
+        )
+        images = (conditions[..., CP_RGB], conditions[..., I_RGB], overhead.image, overhead.mask)
         names = [f"{name}/{number:010d}.png" for name in _PICTURES]
         with (self._folder / _MARKER).open("a") as marker:
             print(*names, file=marker)
@@ -64,7 +69,7 @@ class Results:
                 self._poses.add_without_fix(number, frame.stamp_ns, "no_start")
             else:
                 self._poses.add(number, fix)
-                self._map.note(fix)
+                self._map.note(fix, result.observation)
             if self.frames % self._report.stride == 0:
                 self._show(number, dict(zip(_PICTURES, images, strict=True)), frame, result)
             self.frames += 1
@@ -113,9 +118,9 @@ class Results:
     def _show(
         self, number: int, pictures: dict[str, np.ndarray], frame: Frame, result: Result
     ) -> None:
-        caption = f"scans {result.projection.scans}, {result.latency_ms['total']:.0f} ms"
+        caption = f"scans {result.observation.scans}, {result.latency_ms['total']:.0f} ms"
         if result.fix is not None and (localizer := self._pipeline.localizer) is not None:
-            pictures["map"] = self._map.draw(localizer, result.fix, result.observation)
+            pictures["map"] = self._map.draw(localizer, result.fix)
             caption += f", {result.fix.reason.value}"
         self._report.add(number, caption, {"camera": frame.images[0].rgb, **pictures})
 

@@ -1,4 +1,4 @@
-"""The second stage: conditions in, overhead image out."""
+"""The third stage: conditions in, overhead image out."""
 
 import logging
 from collections.abc import Callable
@@ -6,13 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.overhead import GENERATED, SEEN, Overhead
-from gccg_ros.generation.sampler import Sampler
-from gccg_ros.generation.select import open_backend
+from gccg_ros.generation.overhead import Overhead
 from gccg_ros.generation.settings import GenerationSettings
-from gccg_ros.manifest import Diffusion, Manifest, read_manifest
-from gccg_ros.projection.conditions import Conditions
-from gccg_ros.projection.settings import Layout
+from gccg_ros.geometry.patch import GENERATED, SEEN, Layout, Patch, require_layers
+from gccg_ros.runtime.manifest import Diffusion, Manifest, read_manifest
+from gccg_ros.runtime.sampler import Sampler
+from gccg_ros.runtime.select import open_backend
+from gccg_ros.survey.conditions import seen
+from gccg_ros.survey.layers import CONDITION_LAYERS
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Generator:
     ) -> None:
         folder = settings.model_folder
         self.manifest = read_manifest(folder)
+        require_layers(self.manifest.channels, CONDITION_LAYERS)
         self.diffusion = _sampling(self.manifest, settings)
         self.backend = backend = open_backend(folder, self.manifest, settings, report)
         report(
@@ -42,18 +44,18 @@ class Generator:
                 f"the projection has {layout}. Give both stages the same model."
             )
 
-    def generate(self, conditions: Conditions) -> Overhead:
+    def generate(self, conditions: Patch) -> Overhead:
         self.require_layout(conditions.layout)
-        image = self._sampler.sample(layers=conditions.layers)
+        image = self._sampler.sample(layers=conditions.select(self.manifest.channels))
         if self.manifest.coverage_fov_deg is not None:
             image *= self._coverage[..., None]
-        mask = np.where(conditions.seen, np.uint8(SEEN), np.uint8(GENERATED)) * self._coverage
-        return Overhead(conditions.stamp_ns, conditions.layout.grid, image, mask)
+        mask = np.where(seen(conditions), np.uint8(SEEN), np.uint8(GENERATED)) * self._coverage
+        return Overhead(conditions.stamp_ns, conditions.grid, image, mask)
 
 
 def _encoded_prompt(manifest: Manifest, settings: GenerationSettings) -> np.ndarray | None:
     if manifest.text_encoder is not None:
-        from gccg_ros.generation.text import TextEncoder
+        from gccg_ros.runtime.text import TextEncoder
 
         encoder = TextEncoder.of_model(manifest.text_encoder, settings.text_encoder)
         return encoder.prompt_features(settings.prompt)

@@ -6,8 +6,6 @@ import numpy as np
 
 from gccg_ros.geometry.grid import Grid
 
-SEEN, GENERATED, OUTSIDE = 255, 128, 0
-
 
 @dataclass(frozen=True)
 class Overhead:
@@ -16,4 +14,4 @@ class Overhead:
     image: np.ndarray
     """uint8 RGB; black outside the model's coverage."""
     mask: np.ndarray
-    """uint8: SEEN, GENERATED or OUTSIDE."""
+    """uint8: SEEN, GENERATED or EMPTY."""

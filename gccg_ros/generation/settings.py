@@ -1,11 +1,11 @@
 """Settings of the generation."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field
 
-from gccg_ros.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.manifest import SHIPPED_MODEL
+from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.settings import Settings
 
 
@@ -15,25 +15,6 @@ class ModelChoice(Settings):
     @property
     def model_folder(self) -> Path:
         return Path(self.model).expanduser() if self.model else SHIPPED_MODEL
-
-
-class BackendSettings(Settings):
-    backend: Literal["auto", "tensorrt", "onnx", "torch"] = Field(
-        default="auto",
-        description="`auto` takes the fastest that is present. One that is named never falls back.",
-    )
-    device: Literal["auto", "cuda", "cpu"] = Field(
-        default="auto", description="`auto` takes a GPU if the back end can use one."
-    )
-    precision: Literal["auto", "fp16", "fp32"] = Field(
-        default="auto", description="`auto` is fp16 on a GPU and fp32 on a CPU."
-    )
-    threads: int = Field(
-        default=0,
-        ge=0,
-        le=256,
-        description="ONNX Runtime's CPU threads; 0 for one a core, up to 8.",
-    )
 
 
 class GenerationSettings(BackendSettings, ModelChoice):

@@ -57,6 +57,12 @@ class GeoPose:
         return GeoPose(lat_deg, lon_deg, rigid.yaw_of(enu_from_ecef @ ecef_from_body))
 
 
+def parse_offset(text: str, what: str) -> tuple[float, float, float]:
+    """The arguments of `GeoPose.offset`."""
+    east_m, north_m, yaw_deg = parse_numbers(text, what, "EAST_M,NORTH_M,YAW_DEG")
+    return east_m, north_m, math.radians(yaw_deg)
+
+
 class LocalFrame:
     """x east and y north at the datum (azimuthal equidistant).
 

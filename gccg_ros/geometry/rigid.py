@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from gccg_ros.compiled import kernel
+
 
 def rigid(rotation: ArrayLike, translation_m: ArrayLike) -> np.ndarray:
     matrix = np.eye(4)
@@ -26,10 +28,25 @@ def inverse(target_from_source: np.ndarray) -> np.ndarray:
 
 def apply(target_from_source: np.ndarray, points_source_m: np.ndarray) -> np.ndarray:
     """The points in the target frame, as float32."""
-    matrix = target_from_source.astype(np.float32)
-    # Not a matrix product: BLAS would start threads that then spin beside the network's.
-    moved = np.einsum("ij,jn->in", matrix[:3, :3], points_source_m)
-    moved += matrix[:3, 3:]
+    matrix = np.ascontiguousarray(target_from_source, np.float32)
+    return _apply(matrix, np.ascontiguousarray(points_source_m, np.float32))
+
+
+@kernel
+def _apply(matrix: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """Not a matrix product: BLAS would start threads that then spin beside the network's."""
+    moved = np.empty_like(points_m)
+    x_m, y_m, z_m = points_m[0], points_m[1], points_m[2]
+    for axis in range(3):
+        a, b, c, d, out = (
+            matrix[axis, 0],
+            matrix[axis, 1],
+            matrix[axis, 2],
+            matrix[axis, 3],
+            moved[axis],
+        )
+        for i in range(len(out)):
+            out[i] = a * x_m[i] + b * y_m[i] + c * z_m[i] + d
     return moved
 
 
@@ -67,7 +84,37 @@ def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
 
 def planar(target_from_source: np.ndarray) -> np.ndarray:
     """Only x, y and yaw."""
-    return from_euler([*target_from_source[:2, 3], 0], yaw_of(target_from_source))
+    return from_planar(*to_planar(target_from_source))
+
+
+def to_planar(target_from_source: np.ndarray) -> np.ndarray:
+    """x, y and yaw."""
+    return np.array([*target_from_source[:2, 3], yaw_of(target_from_source)])
+
+
+def from_planar(x_m: float, y_m: float, yaw_rad: float = 0.0) -> np.ndarray:
+    cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
+    return np.array([[cos, -sin, 0, x_m], [sin, cos, 0, y_m], [0, 0, 1, 0], [0, 0, 0, 1.0]])
+
+
+def planar_exp(error: np.ndarray) -> np.ndarray:
+    """The motion along an arc that starts in the direction (x, y) and turns by yaw."""
+    half_turn = from_planar(0, 0, error[2] / 2)
+    return half_turn @ from_planar(*error[:2] * np.sinc(error[2] / 2 / np.pi)) @ half_turn
+
+
+def planar_log(motion: np.ndarray) -> np.ndarray:
+    """The inverse of `planar_exp`. It is linear in a turn about any point, however far."""
+    yaw_rad = yaw_of(motion)
+    chord_m = motion[:2, 3] @ from_planar(0, 0, yaw_rad / 2)[:2, :2]
+    return np.array([*chord_m / np.sinc(yaw_rad / 2 / np.pi), yaw_rad])
+
+
+def adjoint(target_from_source: np.ndarray) -> np.ndarray:
+    """Takes a small planar error (x, y, yaw) about the source frame to one about the target."""
+    x_m, y_m, yaw_rad = to_planar(target_from_source)
+    cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
+    return np.array([[cos, -sin, y_m], [sin, cos, -x_m], [0, 0, 1]])
 
 
 def affine(target_from_source: np.ndarray) -> np.ndarray:

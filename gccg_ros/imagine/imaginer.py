@@ -12,15 +12,15 @@ from pydantic import Field
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.sampler import Sampler
-from gccg_ros.generation.select import open_backend
-from gccg_ros.generation.settings import BackendSettings
-from gccg_ros.generation.text import TextEncoder
 from gccg_ros.imagine.conditions import ALL, Metadata, Scene
 from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.imagine.imagined import Imagined
 from gccg_ros.imagine.local_conditions import Given, read_local_conditions
 from gccg_ros.imagine.manifest import SHIPPED_IMAGINE, read_imagine_manifest
+from gccg_ros.runtime.sampler import Sampler
+from gccg_ros.runtime.select import open_backend
+from gccg_ros.runtime.settings import BackendSettings
+from gccg_ros.runtime.text import TextEncoder
 
 _log = logging.getLogger(__name__)
 _MAX_STRENGTH = 2.0

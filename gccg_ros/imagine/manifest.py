@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from gccg_ros.errors import GccgError
-from gccg_ros.manifest import (
+from gccg_ros.runtime.manifest import (
     SHIPPED_MODEL,
     BaseManifest,
     Diffusion,

@@ -10,12 +10,13 @@ from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import LocalFrame
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.maps.sheet import MAX_PIXEL_M, SOLID, Sheet
+from gccg_ros.geometry.patch import SEEN
+from gccg_ros.maps.sheet import MAX_PIXEL_M, Sheet
 
 
 class Imagery(Protocol):
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
-        """RGBA on the grid. Alpha is 0 off the map. Only SOLID cells have a colour."""
+        """RGBA on the grid. Alpha is 0 off the map. Only SEEN cells have a colour."""
 
 
 class AerialMap:
@@ -35,7 +36,7 @@ class AerialMap:
             part = _resample(sheet, sheet.pixels(lon_deg, lat_deg), corners, grid)
             if part is not None:
                 np.copyto(rgba, part, where=rgba[..., 3:] < part[..., 3:])
-            if (rgba[..., 3] == SOLID).all():
+            if (rgba[..., 3] == SEEN).all():
                 break
         return rgba
 
@@ -74,9 +75,9 @@ def _resample(
 
     # Pure black is how most imagery without a nodata value ends.
     red, green, blue, alpha = cv2.split(window)
-    alpha = alpha * ((alpha > 127) & ((alpha < SOLID) | (red | green | blue > 0)))
+    alpha = alpha * ((alpha > 127) & ((alpha < SEEN) | (red | green | blue > 0)))
     alpha = warp(alpha, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
     rgba = warp(window, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-    rgba = cv2.copyTo(rgba, (alpha == SOLID).view(np.uint8), np.zeros_like(rgba))
+    rgba = cv2.copyTo(rgba, (alpha == SEEN).view(np.uint8), np.zeros_like(rgba))
     rgba[..., 3] = alpha
     return rgba

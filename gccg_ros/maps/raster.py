@@ -16,7 +16,7 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.maps.sheet import INVENTED, SOLID
+from gccg_ros.geometry.patch import GENERATED, SEEN
 
 DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".vrt": "VRT", ".mbtiles": "MBTiles"}
 DRIVERS |= {".jp2": "JP2OpenJPEG", ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".gpkg": "GPKG"}
@@ -87,20 +87,20 @@ def _rgba(dataset: Any, window: Window, size: tuple[int, int]) -> np.ndarray:
         low, high = np.percentile(pixels[valid], [0.5, 99.5]) if valid.any() else (0, 1)
         share = (np.nan_to_num(pixels) - low) / max(high - low, 1e-9)
         pixels = (20 + 215 * share.clip(0, 1)).astype(np.uint8)
-    alpha = valid * np.uint8(SOLID)
+    alpha = valid * np.uint8(SEEN)
     if ColorInterp.alpha in dataset.colorinterp:
         own = dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, **options)
-        alpha[valid & (own < 192)] = INVENTED
+        alpha[valid & (own < 192)] = GENERATED
     return np.dstack([np.broadcast_to(pixels, (*size[::-1], 3)), alpha])
 
 
 def _reduced(rgba: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Only solid pixels give their colour."""
-    solid = rgba[..., 3:] == SOLID
+    solid = rgba[..., 3:] == SEEN
     weighted = cv2.resize(np.float32(rgba * solid), size, interpolation=cv2.INTER_AREA)
-    share = weighted[..., 3] / SOLID
+    share = weighted[..., 3] / SEEN
     covered = cv2.resize(rgba[..., 3], size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
-    alpha = np.select([share > 0.5, covered], [SOLID, INVENTED])
+    alpha = np.select([share > 0.5, covered], [SEEN, GENERATED])
     rgb = weighted[..., :3] / np.maximum(share, 1e-3)[..., None] + 0.5
     return np.dstack([rgb, alpha]).astype(np.uint8)
 

@@ -6,8 +6,6 @@ import numpy as np
 
 MAX_PIXEL_M = 1.0
 """Coarser imagery no longer shows lanes."""
-SOLID, INVENTED = 255, 128
-"""Values of alpha. A translucent pixel, such as a mosaic's generated one, is never evidence."""
 
 
 class Sheet(Protocol):

@@ -6,7 +6,7 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gccg_ros.projection import conditions
+from gccg_ros.survey import layers as codes
 
 _TOKEN_STRIDE = 4
 _CP_FEATURES, _I_FEATURES = 8, 5
@@ -105,19 +105,19 @@ def _positions(side: int, width: int, device: torch.device) -> Tensor:
 
 
 def cp_features(layers: Tensor) -> Tensor:
-    coloured = layers[:, conditions.CP_COLOURED, None] / 255
-    heights = layers[:, conditions.TOP : conditions.BOTTOM + 1]
+    coloured = layers[:, codes.CP_COLOURED, None] / 255
+    heights = layers[:, codes.TOP : codes.BOTTOM + 1]
     returned = heights[:, :1].clamp(max=1)
-    rgb, near_colour = _filled(_centred(layers[:, conditions.CP_RGB]), coloured)
-    heights, near_return = _filled((heights - conditions.GROUND_CODE) / 40, returned)
+    rgb, near_colour = _filled(_centred(layers[:, codes.CP_RGB]), coloured)
+    heights, near_return = _filled((heights - codes.GROUND_CODE) / 40, returned)
     return torch.cat([rgb, heights, near_colour, near_return, returned], dim=1)
 
 
 def i_features(layers: Tensor) -> Tensor:
-    view = layers[:, conditions.I_VIEW, None]
-    in_view, clear = view.clamp(max=1), (view - conditions.VIEW_HIDDEN).clamp(0, 1)
+    view = layers[:, codes.I_VIEW, None]
+    in_view, clear = view.clamp(max=1), (view - codes.VIEW_HIDDEN).clamp(0, 1)
     # The smears of upright things are kept faint: they tell a colour, but not where it lies.
-    rgb = _centred(layers[:, conditions.I_RGB]) * (0.3 * in_view + 0.7 * clear)
+    rgb = _centred(layers[:, codes.I_RGB]) * (0.3 * in_view + 0.7 * clear)
     return torch.cat([rgb, in_view, clear], dim=1)
 
 

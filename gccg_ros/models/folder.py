@@ -9,9 +9,15 @@ from safetensors.torch import load_file
 from torch import nn
 
 from gccg_ros import files
-from gccg_ros.manifest import BaseManifest, Manifest, read_manifest, verify_files, write_manifest
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.models.weights import load_into, save_half
+from gccg_ros.runtime.manifest import (
+    BaseManifest,
+    Manifest,
+    read_manifest,
+    verify_files,
+    write_manifest,
+)
 
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _PROMPT = "prompt/embedding.safetensors"

@@ -9,9 +9,9 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gccg_ros.manifest import MatcherManifest
 from gccg_ros.models.backbone import Graph
 from gccg_ros.models.drf import cp_features, i_features
+from gccg_ros.runtime.manifest import MatcherManifest
 
 _MAX_INVENTED_SHARE = 0.5
 """All invented cells together weigh at most this much of all seen ones."""

@@ -6,11 +6,11 @@ import torch
 from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel
 from torch import Tensor
 
-from gccg_ros.manifest import Manifest
 from gccg_ros.models import backbone
 from gccg_ros.models.backbone import DiffusionNetwork, Graph
 from gccg_ros.models.caption import CaptionAdapter
 from gccg_ros.models.drf import DualFeatureFusion
+from gccg_ros.runtime.manifest import Manifest
 
 
 class OverheadNetwork(DiffusionNetwork):

@@ -1,17 +1,27 @@
 """The torch back end. On a GPU, a recorded sequence is one CUDA graph."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gccg_ros.generation.backend import Call, TensorType
-from gccg_ros.manifest import BaseManifest, Precision
+from gccg_ros.models.folder import read_network
+from gccg_ros.runtime.backend import Call, TensorType
+from gccg_ros.runtime.manifest import BaseManifest, Precision
 
 _WARM_UPS = 2
 """Libraries choose kernels and allocate in their first runs, which a capture forbids."""
+
+
+def open_model(
+    folder: Path, manifest: BaseManifest, device: str, precision: Precision
+) -> "TorchBackend":
+    dtype = torch.float16 if precision == "fp16" else torch.float32
+    network = read_network(folder, manifest).to(device, dtype, memory_format=torch.channels_last)
+    return TorchBackend(network, manifest)
 
 
 class TorchBackend:

@@ -9,10 +9,10 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 
 from gccg_ros.errors import FrameError
+from gccg_ros.fusion.fix import Fix
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import LocalFrame
 from gccg_ros.geometry.transform_buffer import TransformBuffer
-from gccg_ros.localization.fix import Fix
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.settings import LocalizerSettings
@@ -49,7 +49,7 @@ class FixOutputs:
             map_from_base = frame.to_local(fix.pose)
             self._pose.publish(_pose_message(fix, map_from_base, settings.map_frame))
             self._fix.publish(_fix_message(fix, base_frame))
-            if settings.publish_tf and fix.findings.placed:  # TF carries no covariance.
+            if settings.publish_tf:
                 self._correct(map_from_base, base_frame, fix.stamp_ns)
         if self._map_from_odom is not None:
             head = wire.header(

@@ -1,15 +1,16 @@
 """Turns CP-RSI and I-RSI into the overhead image."""
 
+import dataclasses
+
 from nav_msgs.msg import MapMetaData
 from sensor_msgs.msg import Image, PointCloud2
 
 from gccg_ros.generation.generator import Generator
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
-from gccg_ros.nodes.hop import HopInput, HopOutput, Parcel
+from gccg_ros.nodes.handover import Handover
+from gccg_ros.nodes.hop import HopInput, HopOutput
 from gccg_ros.nodes.settings import GeneratorSettings
-from gccg_ros.projection.conditions import CHANNELS, Conditions
-from gccg_ros.sensors.messages import stamp_of
 
 
 class GeneratorNode(BaseNode[GeneratorSettings]):
@@ -22,7 +23,7 @@ class GeneratorNode(BaseNode[GeneratorSettings]):
         self._cloud = self.create_publisher(PointCloud2, "overhead/cloud", 2)
         self._grid = self.create_publisher(MapMetaData, "overhead/grid", wire.LATCHED)
         self._grid.publish(wire.grid_message(self._generator.manifest.layout.grid))
-        self.input = HopInput(self, "conditions", [len(CHANNELS)], self._generate)
+        self.input = HopInput(self, "conditions", self._generate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.input.inspect()
@@ -36,15 +37,15 @@ class GeneratorNode(BaseNode[GeneratorSettings]):
         self.input.close()
         super().close()
 
-    def _generate(self, parcel: Parcel) -> None:
-        head, layout, (layers,) = parcel.header, parcel.layout, parcel.parts
-        overhead = self._generator.generate(Conditions(stamp_of(parcel), layout, layers))
-        if self.input.is_obsolete(parcel):
+    def _generate(self, handover: Handover) -> None:
+        overhead = self._generator.generate(handover.observation.conditions)
+        head = wire.header(overhead.stamp_ns, handover.grid_frame)
+        if self.input.is_obsolete(handover):
             return
         wire.publish_if_wanted(self._image, overhead.image, head)
         wire.publish_if_wanted(self._mask, overhead.mask, head)
-        self.output.send(Parcel(head, layout, [overhead.image, overhead.mask[..., None], layers]))
+        self.output.send(dataclasses.replace(handover, overhead=overhead))
         if self._cloud.get_subscription_count():
             covered = overhead.mask > 0
-            self._cloud.publish(wire.ground_cloud(overhead.image, covered, layout.grid, head))
+            self._cloud.publish(wire.ground_cloud(overhead.image, covered, overhead.grid, head))
         self.health.counts["published"] += 1

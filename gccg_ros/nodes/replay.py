@@ -1,7 +1,6 @@
 """Publishes a recording as a vehicle's sensors would, with TF and /clock."""
 
 import importlib
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -10,19 +9,19 @@ from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.geometry.geodesy import GeoPose, parse_offset
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.settings import ReplaySettings
+from gccg_ros.recordings.bag_truth import EARTH_FRAME
+from gccg_ros.recordings.frame_messages import TF_STATIC, Outgoing, frame_messages
+from gccg_ros.recordings.open_source import open_source
+from gccg_ros.recordings.track import Track
 from gccg_ros.sensors.messages import stamp_of
-from gccg_ros.settings import parse_frames, parse_numbers
-from gccg_ros.sources.bag_truth import EARTH_FRAME
-from gccg_ros.sources.frame_messages import TF_STATIC, Outgoing, frame_messages
-from gccg_ros.sources.open_source import open_source
-from gccg_ros.sources.track import Track
+from gccg_ros.settings import parse_frames
 
 _SETTLE_S = 0.5
 """For discovery to reach the other side too, and for the last messages to leave."""
@@ -49,9 +48,7 @@ class ReplayNode(BaseNode[ReplaySettings]):
             )
         self._offset = None
         if settings.prior_offset:
-            self._offset = parse_numbers(
-                settings.prior_offset, "prior_offset", "EAST_M,NORTH_M,YAW_DEG"
-            )
+            self._offset = parse_offset(settings.prior_offset, "prior_offset")
             self._start = self.create_publisher(
                 PoseWithCovarianceStamped, "initialpose", wire.LATCHED
             )
@@ -59,7 +56,7 @@ class ReplayNode(BaseNode[ReplaySettings]):
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._answered_ns: int | None = None
         if settings.lockstep:
-            self.create_subscription(Image, "overhead/layers", self._on_answer, wire.HOP)
+            self.create_subscription(CompressedImage, "overhead/layers", self._on_answer, wire.HOP)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._play, daemon=True)
         self._thread.start()
@@ -70,7 +67,7 @@ class ReplayNode(BaseNode[ReplaySettings]):
         self.publish_diagnostics()
         super().close()
 
-    def _on_answer(self, message: Image) -> None:
+    def _on_answer(self, message: CompressedImage) -> None:
         self._answered_ns = stamp_of(message)
 
     def _play(self) -> None:
@@ -133,10 +130,10 @@ class ReplayNode(BaseNode[ReplaySettings]):
             self._stop.wait(_SETTLE_S)
 
     def _publish_start(
-        self, stamp_ns: int, truth: GeoPose, east_m: float, north_m: float, yaw_deg: float
+        self, stamp_ns: int, truth: GeoPose, east_m: float, north_m: float, yaw_rad: float
     ) -> None:
         message = PoseWithCovarianceStamped(header=wire.header(stamp_ns, EARTH_FRAME))
-        start = truth.offset(east_m, north_m, math.radians(yaw_deg))
+        start = truth.offset(east_m, north_m, yaw_rad)
         message.pose.pose = wire.pose_message(start.ecef_from_body())
         self._start.publish(message)
         self._offset = None

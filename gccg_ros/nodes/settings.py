@@ -4,14 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from gccg_ros.generation.settings import BackendSettings, GenerationSettings, ModelChoice
-from gccg_ros.localization.settings import LocalizationSettings
-from gccg_ros.projection.settings import ProjectionSettings
+from gccg_ros.fusion.settings import FusionSettings
+from gccg_ros.generation.settings import GenerationSettings, ModelChoice
+from gccg_ros.matching.settings import MatchingSettings
+from gccg_ros.recordings.settings import SourceSettings
+from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.sensors.settings import SensorSettings
-from gccg_ros.sources.settings import SourceSettings
+from gccg_ros.survey.settings import SurveySettings
 
 
-class SynchronizerSettings(SensorSettings, ProjectionSettings, ModelChoice):
+class SynchronizerSettings(SensorSettings, SurveySettings, ModelChoice):
     image_topics: tuple[str, ...] = Field(
         default=("image",),
         min_length=1,
@@ -35,7 +37,7 @@ class GeneratorSettings(GenerationSettings):
     pass
 
 
-class LocalizerSettings(BackendSettings, LocalizationSettings):
+class LocalizerSettings(BackendSettings, FusionSettings, MatchingSettings):
     start: str = Field(
         default="", description="`LAT,LON,YAW_DEG` of the base frame, with yaw from true east."
     )

@@ -11,16 +11,14 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
-from gccg_ros.errors import FrameError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.sensors.images import unpack_rows
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 HOP = QoSProfile(depth=2, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 """Reliable and latched, so that the first frame does not race the next node's start."""
-MOTION = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-TF_TOPICS = (("/tf", False, 100), ("/tf_static", True, MOTION))
+_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+TF_TOPICS = (("/tf", False, 100), ("/tf_static", True, _STATIC))
 """Each topic, whether it is static, and its QoS."""
 
 
@@ -33,17 +31,17 @@ def header(stamp_ns: int, frame: str) -> Header:
     return Header(stamp=time_message(stamp_ns), frame_id=frame)
 
 
-def payload(values: np.ndarray) -> array.array:
+def payload(values: bytes) -> array.array:
     """rclpy takes this type as it is, and checks any other byte by byte."""
-    return array.array("B", values.tobytes())
+    return array.array("B", values)
 
 
 def image_message(pixels: np.ndarray, head: Header) -> Image:
-    """A grey or RGB picture, or any other number of uint8 layers."""
+    """A grey or RGB picture."""
     height, width, channels = np.atleast_3d(pixels).shape
-    encoding = {1: "mono8", 3: "rgb8"}.get(channels, f"8UC{channels}")
+    encoding = {1: "mono8", 3: "rgb8"}[channels]
     message = Image(header=head, height=height, width=width, encoding=encoding)
-    message.step, message.data = width * channels, payload(pixels)
+    message.step, message.data = width * channels, payload(pixels.tobytes())
     return message
 
 
@@ -62,18 +60,12 @@ def ground_cloud(image: np.ndarray, covered: np.ndarray, grid: Grid, head: Heade
         for column, name in enumerate(("x", "y", "z", "rgb"))
     ]
     message = PointCloud2(header=head, height=1, width=len(points), fields=fields, is_dense=True)
-    message.point_step, message.row_step, message.data = 16, points.nbytes, payload(points)
+    message.point_step, message.row_step, message.data = (
+        16,
+        points.nbytes,
+        payload(points.tobytes()),
+    )
     return message
-
-
-def layers_of(message: Image, grid: Grid, channels: int) -> np.ndarray:
-    expected = (grid.size_px, grid.size_px, f"8UC{channels}")
-    if (found := (message.width, message.height, message.encoding)) != expected:
-        raise FrameError(
-            f"The layers have the width, height and encoding {found}, but the model's grid needs "
-            f"{expected}. Give all nodes the same model."
-        )
-    return unpack_rows(message, message.height, channels)
 
 
 def pose_message(frame_from_body: np.ndarray) -> Pose:

@@ -13,9 +13,15 @@ T = TypeVar("T")
 class NewestWorker(Generic[T]):
     """An item that is still waiting when the next one comes is dropped, and counted."""
 
-    def __init__(self, work: Callable[[T], None], fail: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        work: Callable[[T], None],
+        fail: Callable[[str], None],
+        merge: Callable[[T, T], T] = lambda _, newest: newest,
+    ) -> None:
+        """`merge` may save something of a dropped item in the newest."""
         self.dropped = 0
-        self._work, self._fail = work, fail
+        self._work, self._fail, self._merge = work, fail, merge
         self._waiting: T | None = None
         self._closed = False
         self._change = threading.Condition()
@@ -25,7 +31,7 @@ class NewestWorker(Generic[T]):
     def offer(self, item: T) -> None:
         with self._change:
             self.dropped += self._waiting is not None
-            self._waiting = item
+            self._waiting = item if self._waiting is None else self._merge(self._waiting, item)
             self._change.notify()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""sensor_msgs/PointCloud2 to points, their times and intensities."""
+"""sensor_msgs/PointCloud2 to points, their times, intensities and lasers."""
 
 import contextlib
 from collections.abc import Callable
@@ -16,8 +16,8 @@ _MAX_SWEEP_S = 0.25
 
 def decode_cloud(
     message: Message, warn: Callable[[str], object]
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """(N, 3) float32 points, invalid ones too; any seconds after the stamp; any intensities."""
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None, np.ndarray | None]:
+    """(N, 3) float32 points, invalid ones too; any seconds after the stamp, intensities, rings."""
     require_point_count(message.width * message.height)
     row_bytes, row_step = message.width * message.point_step, message.row_step
     packed = len(message.data) == message.height * row_bytes
@@ -42,11 +42,18 @@ def decode_cloud(
         offsets_s = _offsets_s(_read(message, time_field, row_step), stamp_of(message))
         if offsets_s is None:
             warn(f"A cloud's field '{time_field.name}' is in no known unit; it is not deskewed.")
-    intensity = None
-    if field := fields.get("reflectivity") or fields.get("intensity"):
-        with contextlib.suppress(FrameError):  # The points are good without it.
-            intensity = _read(message, field, row_step)
-    return np.stack(axes).T, offsets_s, intensity
+
+    def optional(*names: str) -> np.ndarray | None:
+        with contextlib.suppress(FrameError, StopIteration):  # The points are good without it.
+            return _read(message, next(fields[name] for name in names if name in fields), row_step)
+        return None
+
+    return (
+        np.stack(axes).T,
+        offsets_s,
+        optional("reflectivity", "intensity"),
+        optional("ring", "channel"),
+    )
 
 
 def _read(message: Message, field: Message, row_step: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the projection needs from the sensors at one moment."""
+"""What the pipeline needs from the sensors at one moment."""
 
 from dataclasses import dataclass
 
@@ -43,16 +43,18 @@ class Scan:
     times_s: np.ndarray | None = None
     """How long after that each point was measured. With these, the scan is deskewed."""
     intensity: np.ndarray | None = None
-    """In any unit. Its edges help the check of the calibration."""
+    """In any unit. It shows road paint and surfaces, in any light."""
+    ring: np.ndarray | None = None
+    """The number of each point's laser. Without it, lasers are told apart by elevation."""
 
     def __post_init__(self) -> None:
         shape = self.points_lidar_m.shape
         if len(shape) != 2 or shape[1] != 3:
             raise FrameError(f"The points have shape {shape}; give them as (N, 3).")
-        if self.times_s is not None and self.times_s.shape != shape[:1]:
-            raise FrameError(f"There are {shape[0]} points but {self.times_s.size} times.")
-        if self.intensity is not None and self.intensity.shape != shape[:1]:
-            raise FrameError(f"There are {shape[0]} points but {self.intensity.size} intensities.")
+        per_point = {"times": self.times_s, "intensities": self.intensity, "rings": self.ring}
+        for name, values in per_point.items():
+            if values is not None and values.shape != shape[:1]:
+                raise FrameError(f"There are {shape[0]} points but {values.size} {name}.")
         require_point_count(shape[0])
         _require_rigid("base_from_lidar", self.base_from_lidar)
 
@@ -67,7 +69,7 @@ class Frame:
     """The first one's camera anchors the grid."""
     scans: tuple[Scan, ...]
     odom_from_base: np.ndarray | None = None
-    """The vehicle's own odometry, never ground truth. Without it, scans are registered."""
+    """The vehicle's own odometry, never ground truth. It serves where the scans fix nothing."""
 
     def __post_init__(self) -> None:
         if not self.images or not self.scans:

@@ -15,9 +15,10 @@ from gccg_ros.calibration.refine import refine
 from gccg_ros.calibration.verdict import State
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout, ProjectionSettings
-from gccg_ros.sources.kitti import KittiDrive
+from gccg_ros.geometry.patch import Layout
+from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Surveyor
 
 STARTS_EVERY, WAIT_FRAMES = 30, 40
 
@@ -43,8 +44,8 @@ def frames_to_flag(projections):
 
 
 def main(path):
-    drive, projector = KittiDrive(Path(path)), Projector(Layout(), ProjectionSettings(scans=1))
-    true = [projector.project(drive.frame(number)) for number in drive.numbers]
+    drive, surveyor = KittiDrive(Path(path)), Surveyor(Layout(), SurveySettings(scans=1))
+    true = [surveyor.observe(drive.frame(number)) for number in drive.numbers]
     starts = range(0, len(true) - 30, STARTS_EVERY)
     found = list(states(true))
     print(drive.name, {state.value: found.count(state) for state in State})

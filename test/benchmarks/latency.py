@@ -17,9 +17,9 @@ from sensor_msgs.msg import Image
 
 from gccg_ros.nodes.main import use_large_segment
 from gccg_ros.pipeline import Pipeline
+from gccg_ros.recordings.frame_messages import frame_messages
+from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.messages import stamp_of
-from gccg_ros.sources.frame_messages import frame_messages
-from gccg_ros.sources.kitti import KittiDrive
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from ros_harness import Ros, loopback_only

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from gccg_ros.cli.options import add_settings_options, settings_from
-from gccg_ros.manifest import read_manifest
+from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros_tools.training.presets import PRESETS
 from gccg_ros_tools.training.settings import DistillSettings
 

@@ -38,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     simulation = kinds.add_parser("simulation", help="poses on simulated drives in held-out areas")
     simulation.add_argument("orthophotos", type=Path)
     simulation.add_argument("--drives", type=options.at_least(1), default=100)
+    simulation.add_argument(
+        "--length", type=options.at_least(0), default=0, metavar="M", help="of each drive, at least"
+    )
     options.add_workers_option(simulation)
     options.add_settings_options(simulation)
 
@@ -78,7 +81,7 @@ def _poses(arguments: argparse.Namespace) -> dict[str, Any]:
     from gccg_ros.cli.playback import RunSettings
     from gccg_ros.maps.open_map import open_map
     from gccg_ros.pipeline import Pipeline
-    from gccg_ros.sources.open_source import open_source
+    from gccg_ros.recordings.open_source import open_source
     from gccg_ros_tools.evaluation import pose_scores as scores
     from gccg_ros_tools.evaluation import poses
     from gccg_ros_tools.pairs.benchmark import by_source, read_split_list
@@ -122,7 +125,7 @@ def _simulation(arguments: argparse.Namespace) -> dict[str, Any]:
 
     settings = options.settings_from(arguments, PipelineSettings(map_error_m=0, threads=1))
     setup = tuple(arguments.queries), arguments.orthophotos, arguments.drives, arguments.workers
-    results = evaluate_simulation(settings, *setup)
+    results = evaluate_simulation(settings, *setup, arguments.length)
     print(f"{arguments.drives} simulated drives.\n")
     columns = scores.ERROR_COLUMNS | scores.TRUST_COLUMNS
     scores.print_tables(results["rows"], columns, scores.RECALL_COLUMNS)

@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from gccg_ros.errors import GccgError
 from gccg_ros.generation.generator import Generator
-from gccg_ros.projection import conditions
+from gccg_ros.survey import layers as codes
+from gccg_ros.survey.conditions import as_conditions
 from gccg_ros_tools.evaluation.network_scores import NetworkMetrics
 from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
 from gccg_ros_tools.evaluation.table import Row, markdown
@@ -32,8 +33,8 @@ _MIN_VIEW_SHARE = 0.05
 Picture = Callable[[Pair], np.ndarray]
 BASELINES: dict[str, Picture] = {
     "Flat grey": lambda pair: np.full_like(pair.target, 128),
-    "I-RSI": lambda pair: pair.layers[..., conditions.I_RGB],
-    "CP-RSI": lambda pair: pair.layers[..., conditions.CP_RGB],
+    "I-RSI": lambda pair: pair.layers[..., codes.I_RGB],
+    "CP-RSI": lambda pair: pair.layers[..., codes.CP_RGB],
 }
 
 
@@ -66,7 +67,7 @@ def held_out(
 def picture_of(generator: Generator, pairs: PairSet) -> Picture:
     layout = pairs.info.layout
     generator.require_layout(layout)
-    return lambda pair: generator.generate(conditions.Conditions(0, layout, pair.layers)).image
+    return lambda pair: generator.generate(as_conditions(layout, pair.layers)).image
 
 
 def score_pictures(
@@ -82,7 +83,7 @@ def score_pictures(
     metrics = {name: networks.new() for name in pictures}
     for pair in tqdm((pairs[index] for index in indices), total=len(indices), disable=None):
         regions = {"wedge": layout.grid.wedge(_PAPER_FOV_DEG) & coverage, "tile": coverage}
-        view = (pair.layers[..., conditions.I_VIEW] > 0) & coverage
+        view = (pair.layers[..., codes.I_VIEW] > 0) & coverage
         if layout.geometry == "calibrated" and view.mean() > _MIN_VIEW_SHARE:
             regions = {"view": view, **regions}
         for name, picture in pictures.items():

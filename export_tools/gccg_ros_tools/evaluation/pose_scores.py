@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gccg_ros.fusion.fix import Fix, Reason
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
-from gccg_ros.localization.fix import Fix
 from gccg_ros_tools.evaluation.table import Row, markdown
 
-_SIGMAS_95 = float(np.sqrt(-2 * np.log(0.05)))
+_SIGMAS_95, _YAW_SIGMAS_95 = float(np.sqrt(-2 * np.log(0.05))), 1.96
 _THRESHOLDS = (1, 3, 5)
 ERROR_COLUMNS = {
     "count": "Poses",
     "mean_m": "Mean, m",
     "median_m": "Median, m",
+    "worst_m": "Worst, m",
     "median_yaw_deg": "Heading, deg",
 }
 RECALL_COLUMNS = {
@@ -30,9 +31,12 @@ BIAS_COLUMNS = {
 }
 TRUST_COLUMNS = {
     "accepted_share": "Accepted",
-    "accepted_median_m": "Their median, m",
+    "ok_share": "`ok`",
+    "accepted_median_m": "Accepted median, m",
+    "accepted_median_yaw_deg": "Heading, deg",
     "accepted_worst_m": "Worst, m",
     "in_95_ellipse": "In the 95% ellipse",
+    "yaw_in_95": "Heading in its 95%",
     "worst_sigmas": "Worst, sigma",
     "sideways_sigma_m": "Sideways sigma, m",
 }
@@ -49,6 +53,8 @@ class PoseError:
     sigmas: float = 0.0
     """The position's Mahalanobis distance."""
     sideways_sigma_m: float = 0.0
+    yaw_sigmas: float = 0.0
+    ok: bool = False
 
     @property
     def distance_m(self) -> float:
@@ -65,7 +71,9 @@ def pose_error(pose: GeoPose, truth: GeoPose, fix: Fix | None = None) -> PoseErr
         return PoseError(*errors)
     covariance, left = fix.covariance[:2, :2], true[:2, 1]
     sigmas = float(np.sqrt(error_m @ np.linalg.solve(covariance, error_m)))
-    return PoseError(*errors, fix.accepted, sigmas, float(np.sqrt(left @ covariance @ left)))
+    yaw_sigmas = abs(rigid.yaw_of(relative)) / float(np.sqrt(fix.covariance[2, 2]))
+    trust = fix.accepted, sigmas, float(np.sqrt(left @ covariance @ left)), yaw_sigmas
+    return PoseError(*errors, *trust, fix.reason is Reason.OK)
 
 
 def summarise(errors: Sequence[PoseError]) -> dict[str, float]:
@@ -78,20 +86,24 @@ def summarise(errors: Sequence[PoseError]) -> dict[str, float]:
     scores = {
         "mean_m": distances_m.mean(),
         "median_m": np.median(distances_m),
+        "worst_m": distances_m.max(),
         "median_yaw_deg": np.median(axes[2]),
         "bias_east_m": bias_m[0],
         "bias_north_m": bias_m[1],
         "scatter_m": np.sqrt(offsets_m.var(axis=0).sum()),
         "accepted_share": np.mean([e.accepted for e in errors]),
+        "ok_share": np.mean([e.ok for e in errors]),
     }
     recalls = [(axis < limit).mean() for axis in axes for limit in _THRESHOLDS]
     scores |= dict(zip(RECALL_COLUMNS, recalls, strict=True))
     if accepted := [e for e in errors if e.accepted]:
         scores |= {
             "accepted_median_m": np.median([e.distance_m for e in accepted]),
+            "accepted_median_yaw_deg": np.median([abs(e.yaw_deg) for e in accepted]),
             "accepted_worst_m": max(e.distance_m for e in accepted),
             "in_95_ellipse": np.mean([e.sigmas < _SIGMAS_95 for e in accepted]),
-            "worst_sigmas": max(e.sigmas for e in accepted),
+            "yaw_in_95": np.mean([e.yaw_sigmas < _YAW_SIGMAS_95 for e in accepted]),
+            "worst_sigmas": max(max(e.sigmas, e.yaw_sigmas) for e in accepted),
             "sideways_sigma_m": np.median([e.sideways_sigma_m for e in accepted]),
         }
     return {"count": len(errors), **{name: float(value) for name, value in scores.items()}}

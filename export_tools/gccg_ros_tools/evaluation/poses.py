@@ -6,32 +6,31 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from gccg_ros.errors import FrameError, GccgError
+from gccg_ros.fusion.settings import FusionSettings
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.localization.localizer import Localizer, Observation
-from gccg_ros.localization.matcher import Matcher
-from gccg_ros.localization.settings import LocalizationSettings
-from gccg_ros.localization.tracker import Search
+from gccg_ros.geometry.patch import EMPTY, SEEN, resample
+from gccg_ros.localizer import Localizer, Start
 from gccg_ros.maps.aerial_map import Imagery
-from gccg_ros.pipeline import Pipeline
-from gccg_ros.sources.source import Source
+from gccg_ros.matching.map_features import MapFeatures
+from gccg_ros.matching.matcher import Matcher
+from gccg_ros.matching.search import Search
+from gccg_ros.pipeline import Pipeline, Result
+from gccg_ros.recordings.source import Source
 from gccg_ros_tools.evaluation.pose_scores import PoseError, pose_error, summarise
 from gccg_ros_tools.pairs.benchmark import Row
 
 _log = logging.getLogger(__name__)
 _LAST_FRAMES = 20
-_BENCHMARK_SEARCH = Search(radius_m=20 * math.sqrt(2), yaw_deg=10)
+_BENCHMARK_REACH_M, _BENCHMARK_YAW_RAD = 20 * math.sqrt(2), math.radians(10)
 
 
-def random_start(
-    rng: np.random.Generator, truth: GeoPose, settings: LocalizationSettings
-) -> GeoPose:
+def random_start(rng: np.random.Generator, truth: GeoPose, settings: FusionSettings) -> GeoPose:
     """Uniform within the radius and the angle that the localizer is promised."""
     radius_m, bearing_rad = (
         settings.start_radius_m * math.sqrt(rng.random()),
@@ -48,15 +47,28 @@ def matchers_for(pipeline: Pipeline, queries: Sequence[str]) -> dict[str, Matche
     return {query: Matcher(settings.updated({"query": query}), settings) for query in queries}
 
 
-def observations(
-    pipeline: Pipeline, source: Source, frames: range
-) -> Iterator[tuple[int, Observation]]:
+def results(
+    pipeline: Pipeline, source: Source, frames: range, alone: bool = False
+) -> Iterator[tuple[int, Result]]:
+    """`alone` takes each frame as if it were the first."""
     pipeline.reset()
     for entry in tqdm(source.entries(frames), total=source.count(frames), disable=None):
         try:
-            yield entry.number, pipeline.process(entry.load()).observation
+            result = pipeline.process(entry.load())
         except FrameError as error:
             _log.warning("Frame %d skipped: %s", entry.number, error)
+            continue
+        if alone:
+            pipeline.reset()
+        yield entry.number, result
+
+
+def started(
+    matcher: Matcher, imagery: Imagery, settings: FusionSettings, start: GeoPose
+) -> Localizer:
+    localizer = Localizer(matcher, imagery, settings)
+    localizer.start(Start(start))
+    return localizer
 
 
 def evaluate_tracking(
@@ -73,8 +85,8 @@ def evaluate_tracking(
     localizers: list[tuple[str, Localizer]] = []
     errors: dict[str, list[PoseError]] = defaultdict(list)
     without_truth = 0
-    for _, observation in observations(pipeline, source, frames):
-        true_pose = truth.at(observation.overhead.stamp_ns)
+    for _, result in results(pipeline, source, frames):
+        true_pose = truth.at(result.overhead.stamp_ns)
         without_truth += true_pose is None
         if true_pose is not None and not localizers:
             for number in range(starts):
@@ -88,11 +100,11 @@ def evaluate_tracking(
                         away_m * math.cos(bearing_rad), away_m * math.sin(bearing_rad), turn_rad
                     )
                 localizers += [
-                    (q, Localizer(m, imagery, settings, start)) for q, m in matchers.items()
+                    (q, started(m, imagery, settings, start)) for q, m in matchers.items()
                 ]
         for query, localizer in localizers:
-            fix = localizer.locate(observation)
-            if true_pose is not None:
+            fix = localizer.locate(result.observation, result.overhead)
+            if fix is not None and true_pose is not None:
                 errors[query].append(pose_error(fix.pose, true_pose, fix))
     if not errors:
         raise GccgError(f"No frame of {source.name} has a true pose to be scored against.")
@@ -114,29 +126,33 @@ def single_frame_errors(
 ) -> Iterator[tuple[str, PoseError]]:
     """The benchmark's protocol: a fresh prior for each frame, its best pose, and no gate."""
     truth, rng = source.truth(), np.random.default_rng(pipeline.settings.seed)
-    for number, observation in observations(pipeline, source, frames):
-        stamp_ns = observation.overhead.stamp_ns
+    for number, result in results(pipeline, source, frames, alone=True):
+        stamp_ns = result.overhead.stamp_ns
         row = Row("", number, ()) if listed is None else listed.get(number, listed.get(stamp_ns))
         if row is None or (true_pose := truth.at(stamp_ns)) is None:
             continue
         prior = Row("", number, row.offsets or tuple(rng.uniform(-1, 1, 3))).prior(true_pose)
         for query, matcher in matchers.items():
-            yield query, pose_error(_best_pose(matcher, imagery, observation, prior), true_pose)
+            yield query, pose_error(_best_pose(matcher, imagery, result, prior), true_pose)
         if "projections" in matchers:
-            generated = GeneratedImagery(observation, true_pose)
-            pose = _best_pose(matchers["projections"], generated, observation, prior)
+            generated = GeneratedImagery(result, true_pose)
+            pose = _best_pose(matchers["projections"], generated, result, prior)
             yield "projections, on the generated image (Table 5)", pose_error(pose, true_pose)
 
 
-def _best_pose(
-    matcher: Matcher, imagery: Imagery, observation: Observation, prior: GeoPose
-) -> GeoPose:
-    frame, base_from_centre = LocalFrame(prior), observation.base_from_centre
-    belief = _BENCHMARK_SEARCH.belief(frame.to_local(prior), base_from_centre)
-    rgba = imagery.crop(frame, belief.map_from_reference, matcher.map_grid(belief.lattice))
-    features = matcher.describe(observation.overhead, observation.conditions)
-    belief.update(matcher.scores(features, rgba, belief.lattice), 1.0)
-    return frame.to_earth(belief.peak(rigid.inverse(base_from_centre)))
+def _best_pose(matcher: Matcher, imagery: Imagery, result: Result, prior: GeoPose) -> GeoPose:
+    """The prior itself where the search finds nothing."""
+    observation, frame = result.observation, LocalFrame(prior)
+    assert observation.survey is not None  # A first frame always has it.
+    match = matcher.match(
+        observation.survey,
+        observation.conditions,
+        result.overhead,
+        observation.odometry.odom_from_base,
+        MapFeatures(imagery, frame),
+        Search(frame.to_local(prior), _BENCHMARK_REACH_M, _BENCHMARK_YAW_RAD),
+    )
+    return frame.to_earth(match.modes[0].map_from_base) if match.modes else prior
 
 
 class GeneratedImagery:
@@ -145,18 +161,11 @@ class GeneratedImagery:
     That tells how well an image keeps its inputs' geometry. It cannot localize a vehicle.
     """
 
-    def __init__(self, observation: Observation, truth: GeoPose) -> None:
-        self._observation, self._truth = observation, truth
+    def __init__(self, result: Result, truth: GeoPose) -> None:
+        self._overhead, self._truth = result.overhead, truth
+        self._base_from_own = rigid.planar(result.observation.base_from_grid)
 
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
-        overhead, base_from_own = self._observation.overhead, self._observation.base_from_grid
-        own_from_grid = (
-            rigid.inverse(frame.to_local(self._truth) @ rigid.planar(base_from_own))
-            @ local_from_grid
-        )
-        to_own = np.linalg.inv(overhead.grid.metres_from_pixel()) @ rigid.affine(own_from_grid)
-        rgba = np.dstack([overhead.image, (overhead.mask > 0) * np.uint8(255)])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(
-            rgba, (to_own @ grid.metres_from_pixel())[:2], (grid.size_px,) * 2, flags=flags
-        )
+        overhead, local_from_own = self._overhead, frame.to_local(self._truth) @ self._base_from_own
+        rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
+        return resample(rgba, overhead.grid, rigid.inverse(local_from_own) @ local_from_grid, grid)

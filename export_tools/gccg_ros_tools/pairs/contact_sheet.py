@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gccg_ros.projection.conditions import CP_COLOURED, CP_RGB, I_RGB
+from gccg_ros.survey.layers import CP_COLOURED, CP_RGB, I_RGB
 from gccg_ros_tools.pairs.pair import Pair
 
 _TILE_PX, _PAIRS_ACROSS = 192, 2

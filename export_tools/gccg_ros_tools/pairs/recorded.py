@@ -12,14 +12,15 @@ from pathlib import Path
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.geometry.patch import Layout
 from gccg_ros.maps.aerial_map import AerialMap
 from gccg_ros.maps.open_map import open_map
-from gccg_ros.projection.projector import Projection, Projector
-from gccg_ros.projection.settings import Layout, ProjectionSettings
-from gccg_ros.sources.open_source import open_source
-from gccg_ros.sources.settings import SourceSettings
-from gccg_ros.sources.source import Entry, Source
-from gccg_ros.sources.track import Track
+from gccg_ros.recordings.open_source import open_source
+from gccg_ros.recordings.settings import SourceSettings
+from gccg_ros.recordings.source import Entry, Source
+from gccg_ros.recordings.track import Track
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Observation, Surveyor
 from gccg_ros_tools.pairs.pair import SURROUNDINGS, Pair
 from gccg_ros_tools.prepared import Job
 
@@ -27,7 +28,7 @@ _log = logging.getLogger(__name__)
 _JOB_FRAMES = 200
 
 
-class PrepareSettings(SourceSettings, ProjectionSettings, Layout):
+class PrepareSettings(SourceSettings, SurveySettings, Layout):
     def layout(self) -> Layout:
         return Layout(grid=self.grid, geometry=self.geometry)
 
@@ -106,7 +107,7 @@ def _job(
     path: Path, map_name: str, stretch: int, selection: Selection, settings: PrepareSettings
 ) -> list[Pair]:
     source, truth, imagery = _opened(path, map_name, settings)
-    projector = Projector(settings.layout(), settings)
+    surveyor = Surveyor(settings.layout(), settings)
     first = stretch * _JOB_FRAMES
     start = max(first - settings.scans, selection.frames.start)
     pairs: list[Pair] = []
@@ -120,16 +121,16 @@ def _job(
             continue
         while unwanted:
             with contextlib.suppress(FrameError):
-                projector.remember(unwanted.popleft().load())
+                surveyor.remember(unwanted.popleft().load())
         try:
-            projection = projector.project(entry.load())
+            observation = surveyor.observe(entry.load())
         except FrameError as error:
             _log.warning("%s, frame %d: %s", source.name, entry.number, error)
             excluded["unreadable"] += 1
             continue
-        if (pose := truth.at(projection.conditions.stamp_ns)) is None:
+        if (pose := truth.at(observation.conditions.stamp_ns)) is None:
             excluded["with no plausible true pose"] += 1
-        elif (pair := _pair(projection, pose, imagery)) is None:
+        elif (pair := _pair(observation, pose, imagery)) is None:
             excluded["off the map"] += 1
         else:
             pairs.append(pair)
@@ -139,9 +140,9 @@ def _job(
     return pairs
 
 
-def _pair(projection: Projection, pose: GeoPose, imagery: AerialMap) -> Pair | None:
-    frame, grid = LocalFrame(pose), projection.conditions.layout.grid
-    local_from_grid = frame.to_local(pose) @ rigid.planar(projection.base_from_grid)
+def _pair(observation: Observation, pose: GeoPose, imagery: AerialMap) -> Pair | None:
+    frame, grid = LocalFrame(pose), observation.conditions.layout.grid
+    local_from_grid = frame.to_local(pose) @ rigid.planar(observation.base_from_grid)
     target = imagery.crop(frame, local_from_grid, grid)
     if target[..., 3].mean() < 0.99 * 255:
         return None
@@ -149,5 +150,5 @@ def _pair(projection: Projection, pose: GeoPose, imagery: AerialMap) -> Pair | N
     surroundings = imagery.crop(frame, local_from_centre, SURROUNDINGS)
     centre_m = frame.to_earth(local_from_centre).ecef_m()
     return Pair(
-        projection.conditions.layers, target[..., :3], surroundings[..., :3], "earth", centre_m
+        observation.conditions.layers, target[..., :3], surroundings[..., :3], "earth", centre_m
     )

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from gccg_ros.errors import FrameError
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout, ProjectionSettings
+from gccg_ros.geometry.patch import Layout
 from gccg_ros.simulation.drive import LOOKAHEAD_M, PERIOD_S, SimulatedDrive
 from gccg_ros.simulation.rig import random_rig
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.surveyor import Surveyor
 from gccg_ros_tools.orthophotos.catalogue import Catalogue
 from gccg_ros_tools.pairs.pair import SURROUNDINGS, Pair
 from gccg_ros_tools.prepared import SPLITS, Job
@@ -53,18 +54,18 @@ def simulate_pairs(
     grid = layout.grid
     span_deg = 230 if grid.anchor == "camera" else 360
     drive = SimulatedDrive(rng, place, route_m, random_rig(rng), speed_m_s, span_deg)
-    projector = Projector(layout, ProjectionSettings(scans=scans))
+    surveyor = Surveyor(layout, SurveySettings(scans=scans))
     pairs = []
     for number in range(max(wanted) + 1):
         simulated = drive.step()
         try:
             if number not in wanted:
-                projector.remember(simulated.frame)
+                surveyor.remember(simulated.frame)
                 continue
-            projection = projector.project(simulated.frame)
+            observation = surveyor.observe(simulated.frame)
         except FrameError:  # Boxed in by traffic, with no ground in sight.
             continue
-        place_from_grid = simulated.place_from_base @ projection.base_from_grid
+        place_from_grid = simulated.place_from_base @ observation.base_from_grid
         place_from_centre = place_from_grid @ grid.grid_from_centre()
         aerial = (
             place.overhead(grid, place_from_grid),
@@ -72,5 +73,5 @@ def simulate_pairs(
         )
         x_m, y_m = place_from_centre[:2, 3]
         where = place.name, (x_m, y_m, 0.0)
-        pairs.append(Pair(projection.conditions.layers, *aerial, *where, _LOOKS[place.leaf_on]))
+        pairs.append(Pair(observation.conditions.layers, *aerial, *where, _LOOKS[place.leaf_on]))
     return pairs

@@ -16,9 +16,9 @@ import numpy as np
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.projection.conditions import CHANNELS
-from gccg_ros.projection.settings import Layout
+from gccg_ros.geometry.patch import Layout
 from gccg_ros.settings import Settings, read_versioned
+from gccg_ros.survey.layers import CONDITION_LAYERS
 from gccg_ros_tools.pairs.pair import Pair
 from gccg_ros_tools.prepared import read_arrays, read_index, spread_indices
 
@@ -29,7 +29,7 @@ INFO_FILE = "pairs.json"
 class PairsInfo(Settings):
     format_version: int = FORMAT_VERSION
     layout: Layout
-    channels: tuple[str, ...] = CHANNELS
+    channels: tuple[str, ...] = CONDITION_LAYERS
     simulated: bool
     credits: tuple[str, ...]
     recipe: dict[str, Any]

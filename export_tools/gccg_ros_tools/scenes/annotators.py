@@ -13,8 +13,8 @@ import numpy as np
 import onnxruntime
 
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.text import model_file
 from gccg_ros.imagine.conditions import CLASSES
+from gccg_ros.runtime.text import model_file
 
 Annotator = Callable[[np.ndarray], np.ndarray]
 _ONNX_SIZE_PX = 512

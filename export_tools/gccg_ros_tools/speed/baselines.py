@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 
 from gccg_ros.generation.generator import Generator
-from gccg_ros.generation.schedule import sampling_timesteps, signal_variance, step_weights
-from gccg_ros.manifest import graph_file
+from gccg_ros.runtime.manifest import graph_file
+from gccg_ros.runtime.schedule import sampling_timesteps, signal_variance, step_weights
 
 Generate = Callable[[np.ndarray], np.ndarray]
 """From the conditions' layers to a uint8 image, both in host memory."""

@@ -18,7 +18,7 @@ from gccg_ros import files
 from gccg_ros.cli.options import settings_from
 from gccg_ros.cli.playback import Playback, RunSettings
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.sources.source import Entry
+from gccg_ros.recordings.source import Entry
 from gccg_ros_tools.evaluation.table import markdown
 from gccg_ros_tools.speed import machine
 from gccg_ros_tools.speed.baselines import Generate, open_baseline
@@ -61,7 +61,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
         try:
             generate = open_baseline(name, generator, settings.model_folder, settings.seed)
             for result in warm:
-                generate(result.projection.conditions.layers)
+                generate(result.observation.conditions.layers)
             baselines[_TITLES[name]] = generate
         except Exception as error:  # Other people's code, which fails in its own ways.
             missing[_TITLES[name]] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
@@ -112,7 +112,7 @@ def _timed(
     for entry, _, result in tqdm(plays, total=rounds * len(entries), unit="frame", disable=None):
         for stage, duration_ms in result.latency_ms.items():
             times_ms[stage].append(duration_ms)
-        layers = result.projection.conditions.layers
+        layers = result.observation.conditions.layers
         arrays = {"layers": layers, "generation": result.overhead.image}
         for name, generate in baselines.items():
             _wait_for_quiet()

@@ -35,10 +35,12 @@ def _gpu_used_mib() -> float | None:
 
 def _first_image() -> None:
     from gccg_ros.cli.playback import RunSettings
-    from gccg_ros.generation.select import has_cuda_driver
+    from gccg_ros.geometry.geodesy import GeoPose
+    from gccg_ros.maps.open_map import open_map
     from gccg_ros.pipeline import Pipeline
+    from gccg_ros.recordings.open_source import open_source
+    from gccg_ros.runtime.select import has_cuda_driver
     from gccg_ros.settings import parse_frames
-    from gccg_ros.sources.open_source import open_source
 
     settings, frames = RunSettings.model_validate_json(sys.stdin.read()), parse_frames(sys.argv[2])
     before_mib = _gpu_used_mib() if has_cuda_driver() else None
@@ -46,7 +48,10 @@ def _first_image() -> None:
     (pipeline := Pipeline(settings)).process(frame := entry.load())
     ready_at_s = time.time()
     if settings.map:
-        pipeline.matcher.require_layout(pipeline.process(frame).projection.conditions.layout)
+        source = open_source(Path(sys.argv[1]), settings)
+        start = source.truth().at(frame.stamp_ns) or GeoPose(0, 0)
+        pipeline.localize_from(start, open_map(settings.map, source.tile_centres))
+        pipeline.process(frame)
     # Not getrusage, whose peak is inherited from the parent.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     gpu_mib = None if before_mib is None else round((_gpu_used_mib() or 0) - before_mib)

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gccg_ros.generation.select import has_cuda_driver
+from gccg_ros.runtime.select import has_cuda_driver
 
 _PACKAGES = (
     "gccg_ros",

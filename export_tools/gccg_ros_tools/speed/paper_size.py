@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
 
-from gccg_ros.generation.engines import cache_folder
-from gccg_ros.manifest import Diffusion, Manifest
 from gccg_ros.models.build import build_around, zero_convolutions
 from gccg_ros.models.folder import save_model
-from gccg_ros.projection.conditions import CHANNELS
+from gccg_ros.runtime.engines import cache_folder
+from gccg_ros.runtime.manifest import Diffusion, Manifest
+from gccg_ros.survey.layers import CONDITION_LAYERS
 from gccg_ros_tools.export import export
 from gccg_ros_tools.training.presets import PRESETS
 
@@ -53,7 +53,7 @@ def _save(folder: Path) -> None:
         name="paper, random weights",
         preset="paper",
         layout=preset.layout,
-        channels=CHANNELS,
+        channels=CONDITION_LAYERS,
         scans=preset.scans,
         coverage_fov_deg=None,
         diffusion=diffusion,

@@ -9,9 +9,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from gccg_ros.generation.generator import Generator
-from gccg_ros.generation.sampler import Sampler
 from gccg_ros.models.folder import load_network
 from gccg_ros.models.torch_backend import TorchBackend
+from gccg_ros.runtime.sampler import Sampler
 
 
 class _Eager(TorchBackend):

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gccg_ros.manifest import Manifest
-from gccg_ros.projection import conditions
+from gccg_ros.runtime.manifest import Manifest
+from gccg_ros.survey import layers as codes
 from gccg_ros_tools.pairs.store import PairSet
 from gccg_ros_tools.training.settings import LoopSettings
 
@@ -87,6 +87,6 @@ def recoloured(rng: np.random.Generator, layers: np.ndarray) -> np.ndarray:
     curve = 128 * (np.arange(256)[:, None] / 128) ** np.exp(rng.normal(0, 0.12)) * gain
     table = np.minimum(curve, 255).astype(np.uint8)[:, None]
     layers = layers.copy()
-    for rgb in (conditions.CP_RGB, conditions.I_RGB):
+    for rgb in (codes.CP_RGB, codes.I_RGB):
         layers[..., rgb] = cv2.LUT(np.ascontiguousarray(layers[..., rgb]), table)
     return layers

@@ -11,8 +11,8 @@ from transformers import CLIPModel, CLIPTokenizer
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.manifest import BaseManifest
 from gccg_ros.models.pretrained import CLIP, pixel_values
+from gccg_ros.runtime.manifest import BaseManifest
 from gccg_ros_tools.scenes.store import SceneSet
 from gccg_ros_tools.training.batches import draw
 from gccg_ros_tools.training.loop import Task, run_loop, start_accelerator

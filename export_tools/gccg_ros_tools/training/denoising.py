@@ -12,14 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.schedule import TRAINING_STEPS, clean_weights, signal_variance
-from gccg_ros.generation.text import TextEncoder
-from gccg_ros.manifest import Diffusion, Manifest
 from gccg_ros.models.backbone import DiffusionNetwork
 from gccg_ros.models.build import build_compact, build_on_stable_diffusion
 from gccg_ros.models.caption import new_caption_adapter
 from gccg_ros.models.folder import load_generator
 from gccg_ros.models.network import OverheadNetwork
+from gccg_ros.runtime.manifest import Diffusion, Manifest
+from gccg_ros.runtime.schedule import TRAINING_STEPS, clean_weights, signal_variance
+from gccg_ros.runtime.text import TextEncoder
 from gccg_ros_tools.pairs.store import PairSet, PairsInfo, read_info
 from gccg_ros_tools.training.batches import Samples
 from gccg_ros_tools.training.critic import Critic

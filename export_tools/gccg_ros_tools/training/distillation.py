@@ -15,10 +15,10 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn import functional
 
-from gccg_ros.generation.schedule import sampling_timesteps
-from gccg_ros.manifest import Diffusion
 from gccg_ros.models.folder import load_generator
 from gccg_ros.models.network import OverheadNetwork
+from gccg_ros.runtime.manifest import Diffusion
+from gccg_ros.runtime.schedule import sampling_timesteps
 from gccg_ros_tools.pairs.store import read_info
 from gccg_ros_tools.training.batches import Batch
 from gccg_ros_tools.training.critic import Critic

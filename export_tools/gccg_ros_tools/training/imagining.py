@@ -6,8 +6,6 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from gccg_ros.errors import GccgError
-from gccg_ros.generation.sampler import Sampler
-from gccg_ros.generation.text import TextEncoder
 from gccg_ros.imagine.conditions import METADATA_FIELDS
 from gccg_ros.imagine.manifest import ImagineManifest, read_imagine_manifest
 from gccg_ros.models.build import build_compact_text_unet, load_stable_diffusion
@@ -15,6 +13,8 @@ from gccg_ros.models.caption import new_caption_adapter
 from gccg_ros.models.folder import load_network
 from gccg_ros.models.imagine.network import ImagineNetwork
 from gccg_ros.models.torch_backend import TorchBackend
+from gccg_ros.runtime.sampler import Sampler
+from gccg_ros.runtime.text import TextEncoder
 from gccg_ros_tools.scenes.contact_sheet import contact_sheet
 from gccg_ros_tools.scenes.store import SceneSet
 from gccg_ros_tools.training.denoising import (

@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.manifest import BaseManifest
 from gccg_ros.models.folder import save_model
+from gccg_ros.runtime.manifest import BaseManifest
 from gccg_ros_tools.pairs.store import PairSet
 from gccg_ros_tools.scenes.store import SceneSet
 from gccg_ros_tools.training import checkpoint

@@ -16,12 +16,12 @@ from torch.utils.tensorboard import SummaryWriter
 from gccg_ros.errors import GccgError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
-from gccg_ros.localization.matcher import MAP_PATCH_PX, query_layers
-from gccg_ros.localization.settings import Query
-from gccg_ros.manifest import FEATURE_CELL_M, MatcherManifest, read_matcher_manifest
+from gccg_ros.matching.settings import Query
+from gccg_ros.matching.trained import MAP_PATCH_PX, query_layers
 from gccg_ros.models.folder import load_network
 from gccg_ros.models.matcher import MatcherNetwork, build_matcher
-from gccg_ros.projection.conditions import Conditions
+from gccg_ros.runtime.manifest import FEATURE_CELL_M, MatcherManifest, read_matcher_manifest
+from gccg_ros.survey.conditions import as_conditions
 from gccg_ros_tools.pairs.pair import SURROUNDINGS
 from gccg_ros_tools.pairs.store import PairSet
 from gccg_ros_tools.training.batches import channels_first, draw, recoloured
@@ -55,7 +55,7 @@ class Matches(torch.utils.data.Dataset):
         index, rng = draw(self._seed, position, len(self._pairs))
         pair = self._pairs[index]
         if (generated := self._generated.get(index)) is None:
-            overhead = self._generator.generate(Conditions(0, self._pairs.info.layout, pair.layers))
+            overhead = self._generator.generate(as_conditions(self._pairs.info.layout, pair.layers))
             generated = np.dstack([overhead.image, overhead.mask])
             if len(self._generated) < _CACHED_IMAGES:
                 self._generated[index] = generated

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.projection.settings import Layout
+from gccg_ros.geometry.patch import Layout
 from gccg_ros_tools.training.settings import (
     DenoisingSettings,
     Dropout,

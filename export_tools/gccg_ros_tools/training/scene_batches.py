@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gccg_ros.generation.text import TextEncoder
 from gccg_ros.imagine.conditions import ALL, LOCAL, Scene
 from gccg_ros.imagine.manifest import ImagineManifest
+from gccg_ros.runtime.text import TextEncoder
 from gccg_ros_tools.scenes.store import SceneSet
 from gccg_ros_tools.training.batches import channels_first, draw
 from gccg_ros_tools.training.settings import ImagineSettings

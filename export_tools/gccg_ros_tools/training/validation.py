@@ -5,10 +5,10 @@ import logging
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from gccg_ros.generation.sampler import Sampler
-from gccg_ros.manifest import Manifest
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.models.torch_backend import TorchBackend
+from gccg_ros.runtime.manifest import Manifest
+from gccg_ros.runtime.sampler import Sampler
 from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
 from gccg_ros_tools.pairs.contact_sheet import contact_sheet
 from gccg_ros_tools.pairs.store import PairSet

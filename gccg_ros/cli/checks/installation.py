@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from gccg_ros.cli.checks.finding import FAULT, NOTE, OK, Finding
 from gccg_ros.errors import GccgError
 from gccg_ros.generation.generator import Generator
-from gccg_ros.generation.select import has_cuda_driver
-from gccg_ros.generation.tensorrt_backend import require_supported
-from gccg_ros.localization.matcher import Matcher
+from gccg_ros.matching.matcher import Matcher
 from gccg_ros.pipeline import PipelineSettings
+from gccg_ros.runtime.select import has_cuda_driver
+from gccg_ros.runtime.tensorrt_backend import require_supported
 
 _ROS_MODULES = ("rclpy", "sensor_msgs.msg", "nav_msgs.msg", "diagnostic_msgs.msg", "tf2_msgs.msg")
 
@@ -30,9 +30,9 @@ def check(settings: PipelineSettings) -> Iterator[Finding]:
         yield Finding(FAULT, "Model", str(error))
         return
     try:
-        matcher = Matcher(settings, settings, report=lambda _: None)
-        matcher.require_layout(generator.manifest.layout)
-        yield Finding(OK, "Matcher", f"'{matcher.manifest.name}' fits the model")
+        if trained := Matcher(settings, settings, report=lambda _: None).trained:
+            trained.require_layout(generator.manifest.layout)
+            yield Finding(OK, "Matcher", f"'{trained.manifest.name}' fits the model")
     except GccgError as error:
         yield Finding(NOTE, "Matcher", str(error))
 

@@ -14,13 +14,13 @@ from gccg_ros.cli.checks.finding import FAULT, NOTE, OK, Finding
 from gccg_ros.cli.playback import RunSettings
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.projection import points
-from gccg_ros.projection.projector import Projector
-from gccg_ros.projection.settings import Layout
+from gccg_ros.geometry.patch import Layout
+from gccg_ros.recordings.bag import BagSource
+from gccg_ros.recordings.bag_files import Bag, bag_files
+from gccg_ros.recordings.open_source import open_source
 from gccg_ros.sensors.frame import Frame
-from gccg_ros.sources.bag import BagSource
-from gccg_ros.sources.bag_files import Bag, bag_files
-from gccg_ros.sources.open_source import open_source
+from gccg_ros.sensors.sweep import merge
+from gccg_ros.surveyor import Surveyor
 
 _FRAMES = 10
 _MIN_SHARE_IN_VIEW = 0.02
@@ -62,7 +62,7 @@ def _clocks(frames: list[Frame]) -> Iterator[Finding]:
 
 
 def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> Iterator[Finding]:
-    points_base_m, _ = points.merge(frames[0].scans, settings)
+    points_base_m = merge(frames[0].scans, settings.min_range_m, settings.body_box_m).points_base_m
     pictures = []
     for number, image in enumerate(frames[0].images):
         points_m = rigid.apply(rigid.inverse(image.base_from_camera), points_base_m)
@@ -79,11 +79,9 @@ def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> I
     files.write_image(out, np.vstack(pictures))
     yield Finding(OK, "Picture", f"{out} (the points' edges should follow the image's)")
 
-    projector = Projector(Layout(), settings)
-    projection = [projector.project(frame) for frame in frames][-1]
-    grid_from_camera = (
-        rigid.inverse(projection.base_from_grid) @ frames[-1].images[0].base_from_camera
-    )
+    surveyor = Surveyor(Layout(), settings)
+    lost = sum(not surveyor.remember(frame).measured for frame in frames)
+    grid_from_camera = surveyor.newest.grid_from_base @ frames[-1].images[0].base_from_camera
     height_m, pitch_deg = grid_from_camera[2, 3], np.degrees(np.arcsin(grid_from_camera[2, 2]))
     text = f"the camera is {height_m:.2f} m above it and looks up by {pitch_deg:+.1f} degrees"
     if 0.3 < height_m < 5 and pitch_deg < 30:
@@ -92,12 +90,10 @@ def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> I
         yield Finding(
             FAULT, "Ground", f"{text}. Check the transforms, and that the base's z is up."
         )
-    origin = "the scans" if frames[-1].odom_from_base is None else "the vehicle's odometry"
-    if projection.odometry.breaks > 1:
+    origin = "the scans" + " and the vehicle's odometry" * (frames[-1].odom_from_base is not None)
+    if lost:
         remedy = "Record odometry, or scans that follow each other within a second."
-        yield Finding(
-            NOTE, "Motion", f"{origin} lost it {projection.odometry.breaks - 1} times. {remedy}"
-        )
+        yield Finding(NOTE, "Motion", f"{origin} lost it {lost} times. {remedy}")
     else:
         yield Finding(OK, "Motion", f"from {origin}")
 

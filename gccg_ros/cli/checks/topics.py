@@ -7,10 +7,10 @@ import numpy as np
 
 from gccg_ros.cli.checks.finding import FAULT, OK, Finding
 from gccg_ros.errors import FrameError
+from gccg_ros.recordings import message_types as kinds
+from gccg_ros.recordings.bag import BagSource
+from gccg_ros.recordings.bag_files import Bag
 from gccg_ros.sensors.messages import stamp_of
-from gccg_ros.sources import message_types as kinds
-from gccg_ros.sources.bag import BagSource
-from gccg_ros.sources.bag_files import Bag
 
 _MESSAGES = 20
 

@@ -1,0 +1,21 @@
+"""Settings of the fusion."""
+
+from pydantic import Field
+
+from gccg_ros.settings import Settings
+
+
+class FusionSettings(Settings):
+    map_error_m: float = Field(
+        default=1.0,
+        ge=0,
+        le=50,
+        description="The standard deviation of the imagery's own position, along each axis. "
+        "It is part of every covariance.",
+    )
+    start_radius_m: float = Field(
+        default=20.0, ge=0, le=150, description="How far the start may be from the truth."
+    )
+    start_yaw_deg: float = Field(
+        default=10.0, ge=0, le=180, description="How far the start's heading may be from the truth."
+    )

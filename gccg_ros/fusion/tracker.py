@@ -1,0 +1,227 @@
+"""Dead reckoning from the last trusted pose, and the matches that confirm or replace it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gccg_ros.fusion.fix import MAX_ALONG_SIGMA_M, MIN_HEIGHT, MIN_MAP_SHARE, Findings
+from gccg_ros.fusion.track import Track
+from gccg_ros.geometry import rigid
+from gccg_ros.matching.search import Match, Mode, Search
+from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
+
+DISTINCT_HEIGHT, DISTINCT_LEAD = 6.0, 1.3
+"""A peak must have both to be believed. They were set on real drives laid on other real roads."""
+_FIRST_WIN_M, _OVERRULING_WIN_M = 7.0, 20.0
+"""The way over which it must stay the best; and if it contradicts the track or the start."""
+_LONG_WIN_M, _LONG_WIN_HEIGHT, _LONG_WIN_LEAD = 100.0, 5.3, 0.7
+"""After this way the survey shows other ground, so one that still wins has won twice."""
+_GATE_SIGMAS = 3.5
+_MAX_TRAILING = 1.0
+"""How far the track's own peak may lie below the best and still support it."""
+_ODDS_PER_HEIGHT = 2.0
+_NEIGHBOURHOOD = np.diag([5.0, 5.0, math.radians(3)]) ** 2
+"""Rival peaks this near the track make a match less certain in their direction."""
+_PEAK_WIDENING = 2.0
+_MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.1)]) ** 2
+_INDEPENDENT_M = 30.0
+"""Successive surveys overlap, so a match counts by the way since the last, over this."""
+_HELD_SIDEWAYS_M, _HELD_ALONG_M, _HELD_YAW_RAD = 1.5, 10.0, math.radians(2)
+"""A confirmed track that has grown less certain than this must be found anew."""
+_DOUBT = np.diag([0.5, 0.5, math.radians(0.2)]) ** 2
+"""Widens the search for each metre over which the map has not supported the track."""
+_MAX_DOUBT_M = 1000.0
+_MAX_SEARCH_SPACING_M, _COST_PER_M = 12.0, 10.0
+
+
+@dataclass
+class _Candidate:
+    """The pose that has won every search since `first_m`."""
+
+    track: Track
+    first_m: float
+    agrees: bool
+    """With the trusted track."""
+    distinct: bool = False
+
+
+class Tracker:
+    """Call `predict` for every frame, and `update` with the result of each `search`."""
+
+    def __init__(
+        self, map_from_base: np.ndarray, covariance: np.ndarray, odometry: Odometry
+    ) -> None:
+        """The start, its covariance about the base frame, and the odometry of its moment."""
+        self._track, self.odometry = Track.starting(map_from_base, covariance), odometry
+        self._candidate: _Candidate | None = None
+        self._held = False
+        """Whether the map has confirmed the track, and nothing has broken it since."""
+        self._way_m = self._doubt_m = self._slip_m = 0.0
+        self._searched_m = self._supported_m = self._confirmed_m = -math.inf
+        self.match: Match | None = None
+
+    def predict(self, odometry: Odometry) -> None:
+        before = self.odometry
+        way_m, slip_m = odometry.distance_m - before.distance_m, odometry.slip_m - before.slip_m
+        self._move(
+            *odometry.since(before), (odometry.stamp_ns - before.stamp_ns) * 1e-9, way_m, slip_m
+        )
+        self.odometry = odometry
+
+    def bridge(self, covariance: np.ndarray, odometry: Odometry) -> None:
+        """Go on in another odometry. The motion between the two has that covariance."""
+        self._move(np.eye(4), covariance, 0.0, 0.0, math.inf)
+        self.odometry = odometry
+
+    def search(self) -> Search | None:
+        """None if the uncertainty is too wide to search, or a wide search was made just now."""
+        covariance = self._track.covariance + _DOUBT * min(self._doubt_m, _MAX_DOUBT_M)
+        search = Search.covering(self._track.map_from_base, covariance + _MATCH_FLOOR)
+        if not search.feasible:
+            self.match = self._candidate = None
+            return None
+        spacing_m = min(search.cost / _COST_PER_M, _MAX_SEARCH_SPACING_M)
+        return search if self._way_m - self._searched_m >= spacing_m else None
+
+    def update(self, match: Match) -> None:
+        new_m, self._searched_m, self.match = self._way_m - self._searched_m, self._way_m, match
+        weight = min(new_m / _INDEPENDENT_M, 1.0)
+        if (self._held and self._supports(match, weight)) or not match.modes:
+            self._candidate = None
+        else:
+            if match.modes[0].map_share >= MIN_MAP_SHARE and math.isfinite(new_m):
+                self._doubt_m += new_m
+            self._challenge(match, weight)
+
+    def estimate(self) -> tuple[np.ndarray, np.ndarray]:
+        """The best `map_from_base`, and its covariance about the base frame.
+
+        Until a candidate is believed, the covariance allows for both it and the track.
+        """
+        track, candidate = self._track, self._candidate
+        covariance = _with_curvature(track.covariance)
+        if candidate is None:
+            return track.map_from_base, covariance
+        vague = np.linalg.eigvalsh(covariance[:2, :2])[1] > MAX_ALONG_SIGMA_M**2
+        if not candidate.distinct and not (candidate.agrees and vague and not self._held):
+            return track.map_from_base, covariance
+        best, other = (candidate.track, track) if candidate.agrees else (track, candidate.track)
+        best_from_other = rigid.inverse(best.map_from_base) @ other.map_from_base
+        apart = rigid.to_planar(best_from_other)
+        turn = rigid.from_planar(0, 0, apart[2] * candidate.agrees)[:3, :3]
+        return best.map_from_base, turn @ covariance @ turn.T + np.outer(apart, apart)
+
+    def findings(self, covariance: np.ndarray, calibration_bad: bool, lit: bool) -> Findings:
+        sideways_m, along_m = np.sqrt(np.linalg.eigvalsh(covariance[:2, :2]).clip(0)).tolist()
+        match, candidate = self.match, self._candidate
+        best = match.modes[0] if match and match.modes else None
+        return Findings(
+            calibration_bad=calibration_bad,
+            lit=lit,
+            motion_known=self.odometry.measured,
+            contradicted=candidate is not None and candidate.distinct and not candidate.agrees,
+            map_share=best.map_share if best else float(match is None),
+            height=best.height if best else math.nan,
+            lead=match.lead if match else math.nan,
+            since_confirmed_m=self._way_m - self._confirmed_m,
+            since_supported_m=self._way_m - self._supported_m,
+            along_sigma_m=along_m,
+            sideways_sigma_m=sideways_m,
+            yaw_sigma_deg=math.degrees(math.sqrt(covariance[2, 2])),
+        )
+
+    def _move(
+        self,
+        motion: np.ndarray,
+        covariance: np.ndarray,
+        duration_s: float,
+        way_m: float,
+        slip_m: float,
+    ) -> None:
+        self._track = self._track.moved(motion, covariance, duration_s)
+        if self._candidate is not None:
+            self._candidate.track = self._candidate.track.moved(motion, covariance, duration_s)
+        self._way_m, self._slip_m = self._way_m + way_m, self._slip_m + slip_m
+        if self._slip_m > MAX_SLIP_M:
+            self._slip_m, self._candidate = 0.0, None
+            self._supported_m = self._confirmed_m = -math.inf
+        own = self._track.covariance
+        limits = np.array([_HELD_SIDEWAYS_M, _HELD_ALONG_M, _HELD_YAW_RAD])
+        self._held &= bool(([*np.linalg.eigvalsh(own[:2, :2]), own[2, 2]] < limits**2).all())
+
+    def _supports(self, match: Match, weight: float) -> bool:
+        """Take the peaks about a confirmed track as one measurement, if they are high enough."""
+        if not (modes := match.modes):
+            return False
+        track = self._track
+        innovations = np.array([track.innovation(mode.map_from_base) for mode in modes])
+        sigmas = np.array([track.sigmas(innovation, _NEIGHBOURHOOD) for innovation in innovations])
+        log_odds = _ODDS_PER_HEIGHT * np.array([mode.height for mode in modes]) - sigmas**2 / 2
+        own = modes[log_odds.argmax()]
+        high = own.height >= max(MIN_HEIGHT, modes[0].height - _MAX_TRAILING)
+        if not high or own.map_share < MIN_MAP_SHARE:
+            return False
+        shares = np.exp(log_odds - np.logaddexp.reduce(log_odds))
+        apart = innovations - (innovation := innovations[log_odds.argmax()])
+        covariance = _covariance(own) + (apart.T * shares) @ apart
+        if track.sigmas(innovation, covariance) > _GATE_SIGMAS:
+            return False
+        if weight > 0:
+            self._track = track.updated(innovation, covariance / weight)
+        self._supported_m, self._doubt_m, self._slip_m = self._way_m, 0.0, 0.0
+        if np.linalg.eigvalsh(covariance[:2, :2])[1] <= MAX_ALONG_SIGMA_M**2:
+            self._confirmed_m = self._way_m
+        return True
+
+    def _challenge(self, match: Match, weight: float) -> None:
+        """Follow the best peak, and believe it once it has been distinct for long enough."""
+
+        def sigmas(track: Track, mode: Mode) -> float:
+            return track.sigmas(track.innovation(mode.map_from_base), _covariance(mode))
+
+        best, candidate = match.modes[0], self._candidate
+        if not _distinct(match):  # Then the prior has a say in which is the best guess.
+            excess = [max(sigmas(self._track, mode) ** 2 - 6, 0) / 2 for mode in match.modes]
+            odds = [_ODDS_PER_HEIGHT * mode.height for mode in match.modes]
+            best = match.modes[np.subtract(odds, excess).argmax()]
+        pose, covariance = best.map_from_base, _covariance(best)
+        if candidate is None or sigmas(candidate.track, best) > _GATE_SIGMAS:
+            agrees, track = (
+                sigmas(self._track, best) <= _GATE_SIGMAS,
+                Track.starting(pose, covariance),
+            )
+            if agrees:
+                track = self._track.updated(self._track.innovation(pose), covariance)
+            candidate = self._candidate = _Candidate(track, self._way_m, agrees)
+        elif weight > 0:
+            innovation = candidate.track.innovation(pose)
+            candidate.track = candidate.track.updated(innovation, covariance / weight)
+        if best is not match.modes[0] or best.map_share < MIN_MAP_SHARE:
+            candidate.first_m = self._way_m
+        won_m = self._way_m - candidate.first_m
+        lasting = won_m >= _LONG_WIN_M and best.height >= _LONG_WIN_HEIGHT
+        candidate.distinct = _distinct(match) or (lasting and match.lead >= _LONG_WIN_LEAD)
+        if candidate.distinct and won_m >= (
+            _FIRST_WIN_M if candidate.agrees else _OVERRULING_WIN_M
+        ):
+            self._track, self._candidate, self._held = candidate.track, None, True
+            self._supported_m = self._confirmed_m = self._way_m
+            self._doubt_m = self._slip_m = 0.0
+
+
+def _distinct(match: Match) -> bool:
+    return match.modes[0].height >= DISTINCT_HEIGHT and match.lead >= DISTINCT_LEAD
+
+
+def _covariance(mode: Mode) -> np.ndarray:
+    """The peak's shape allows for noise, but not for roofs that lean or crowns that have grown."""
+    return _PEAK_WIDENING**2 * mode.covariance + _MATCH_FLOOR
+
+
+def _with_curvature(covariance: np.ndarray) -> np.ndarray:
+    """An error of heading moves the vehicle along an arc, which leaves its tangent."""
+    if not covariance[2, 2] > 0:
+        return covariance
+    inward = np.array([-covariance[1, 2], covariance[0, 2], 0])
+    return covariance + np.outer(inward, inward)

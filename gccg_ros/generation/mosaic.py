@@ -1,0 +1,190 @@
+"""A drive's survey, kept: its cells wait on disk until their poses are known.
+
+Nothing is fused a second time. A pixel is the cell that had the best view of it, and where no
+camera saw the place, the nearest generated image.
+"""
+
+import bisect
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import cv2
+import lz4.block
+import numpy as np
+
+from gccg_ros.generation.overhead import Overhead
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.geometry.grid import Grid
+from gccg_ros.geometry.patch import EMPTY, GENERATED, SEEN, Patch, resample
+from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
+from gccg_ros.survey import layers
+
+PIXEL_M, TILE_PX = 0.2, 256
+MAX_CARRY_M = 100.0
+"""How far odometry may carry a known pose."""
+_MARGIN_PX = 48
+_TONE_SCALE_M, _BLACK_LEVEL, _PLAIN_GREY = 3.0, 20, 130
+_MIN_GROUND_VIEW = 40
+"""From farther than this code stands for, the camera smears the ground."""
+_MAX_IMAGES_A_TILE = 64
+
+
+@dataclass(frozen=True)
+class Station:
+    """A moment of the drive at which something was kept."""
+
+    odometry: Odometry
+    epoch: str
+    pose: GeoPose | None
+    """Of the base frame, where it is known."""
+
+    def reaches(self, other: "Station") -> bool:
+        """Whether odometry ties the two together."""
+        slip_m = abs(self.odometry.slip_m - other.odometry.slip_m)
+        return self.epoch == other.epoch and slip_m <= MAX_SLIP_M
+
+
+@dataclass(frozen=True)
+class _Kept:
+    station: int
+    grid: Grid
+    base_from_grid: np.ndarray
+    generated: bool
+    place: tuple[int, int]
+    """Where its RGB and rank lie in the file, and their size."""
+
+
+class Mosaic:
+    def __init__(self, scratch: BinaryIO) -> None:
+        self._scratch = scratch
+        self._kept: list[_Kept] = []
+        self.stations: list[Station] = []
+
+    def keep_survey(self, survey: Patch) -> None:
+        """As it was at the newest station."""
+        survey = layers.sure(survey)
+        rank = survey["ground_view"] * (survey["ground_view"] >= _MIN_GROUND_VIEW)
+        self._keep(
+            survey.grid, survey.odom_from_grid, survey.select(layers.GROUND_RGB), rank, False
+        )
+
+    def keep_image(self, overhead: Overhead, odom_from_grid: np.ndarray) -> None:
+        """Of the newest station. Seen ranks above generated, and then near above far."""
+        nearness = 127 - np.hypot(*overhead.grid.cell_centres_m()).clip(0, 63) * 2
+        rank = np.uint8(nearness + 128 * (overhead.mask == SEEN)) * (overhead.mask != EMPTY)
+        self._keep(overhead.grid, odom_from_grid, overhead.image, rank, True)
+
+    def tiles(self, poses: Mapping[int, np.ndarray]) -> dict[tuple[int, int], list[_Kept]]:
+        """What touches each tile, by its column east and row south. `poses` are by station."""
+        tiles = defaultdict(list)
+        for kept in self._kept:
+            if kept.station in poses:
+                corners = np.array(
+                    [[0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]
+                ) * kept.grid.size_px + [[0], [0], [1]]
+                map_from_grid = rigid.affine(poses[kept.station] @ kept.base_from_grid)
+                east_m, north_m, _ = map_from_grid @ kept.grid.metres_from_pixel() @ corners
+                touched = np.int64(np.array([east_m, -north_m]) // (TILE_PX * PIXEL_M))
+                for tile in itertools.product(*(range(a.min(), a.max() + 1) for a in touched)):
+                    tiles[tile].append(kept)
+        return tiles
+
+    def draw(
+        self, tile: tuple[int, int], parts: Sequence[_Kept], poses: Mapping[int, np.ndarray]
+    ) -> np.ndarray:
+        """RGBA: the camera's detail and hue, at the generated images' brightness."""
+        size_px = TILE_PX + 2 * _MARGIN_PX
+        grid = Grid(size_px=size_px, extent_m=size_px * PIXEL_M, anchor="robot")
+        east_m, south_m = (np.array(tile) + 0.5) * TILE_PX * PIXEL_M
+        map_from_tile = rigid.from_planar(east_m, -south_m, np.pi / 2)
+        camera, generated = np.zeros((2, size_px, size_px, 4), np.uint8)
+        for kept in _thinned(parts):
+            own_from_tile = rigid.inverse(poses[kept.station] @ kept.base_from_grid) @ map_from_tile
+            own = self._read(kept)
+            placed = resample(own, kept.grid, own_from_tile, grid, cv2.INTER_NEAREST)
+            inner = cv2.erode(placed[..., 3], np.ones((3, 3), np.uint8)) > 0
+            smooth = resample(own, kept.grid, own_from_tile, grid)
+            cv2.copyTo(smooth, inner.view(np.uint8), placed)
+            best = generated if kept.generated else camera
+            cv2.copyTo(placed, (placed[..., 3] > best[..., 3]).view(np.uint8), best)
+        photographed, drawn = camera[..., 3] > 0, generated[..., 3] > 0
+        tone, wanted = (
+            cv2.GaussianBlur(
+                np.float32((grey + _BLACK_LEVEL) * photographed), (0, 0), _TONE_SCALE_M / PIXEL_M
+            )
+            for grey in (
+                camera[..., :3].mean(axis=2),
+                np.where(drawn, generated[..., :3].mean(axis=2), _PLAIN_GREY),
+            )
+        )
+        toned = (camera[..., :3] + np.float32(_BLACK_LEVEL)) * (wanted / tone.clip(1e-3))[
+            ..., None
+        ] - _BLACK_LEVEL
+        rgb = np.where(photographed[..., None], toned.clip(1, 255), generated[..., :3])
+        alpha = np.select(
+            [photographed | (generated[..., 3] >= 128), drawn], [SEEN, GENERATED], EMPTY
+        )
+        return np.dstack([rgb, alpha]).astype(np.uint8)[
+            _MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX
+        ]
+
+    def _keep(
+        self,
+        grid: Grid,
+        odom_from_grid: np.ndarray,
+        rgb: np.ndarray,
+        rank: np.ndarray,
+        generated: bool,
+    ) -> None:
+        odom_from_base = rigid.planar(self.stations[-1].odometry.odom_from_base)
+        base_from_grid = rigid.inverse(odom_from_base) @ rigid.planar(odom_from_grid)
+        packed = lz4.block.compress(np.dstack([rgb, rank]).tobytes())
+        place = self._scratch.seek(0, 2), self._scratch.write(packed)
+        self._kept.append(_Kept(len(self.stations) - 1, grid, base_from_grid, generated, place))
+
+    def _read(self, kept: _Kept) -> np.ndarray:
+        self._scratch.seek(kept.place[0])
+        packed = lz4.block.decompress(self._scratch.read(kept.place[1]))
+        return np.frombuffer(packed, np.uint8).reshape(kept.grid.size_px, -1, 4)
+
+
+def _thinned(parts: Sequence[_Kept]) -> Iterator[_Kept]:
+    """A place that was passed many times needs no more of either kind than a few passes give."""
+    for generated in (False, True):
+        own = [kept for kept in reversed(parts) if kept.generated == generated]
+        yield from own[:: -(-len(own) // _MAX_IMAGES_A_TILE) or 1]
+
+
+def on_the_earth(stations: Sequence[Station], frame: LocalFrame) -> dict[int, np.ndarray]:
+    """`map_from_base` by number. A station without a pose borrows a neighbour's, if one is near."""
+    known = {n: frame.to_local(s.pose) for n, s in enumerate(stations) if s.pose is not None}
+    numbers, poses = list(known), {}
+    for number, station in enumerate(stations):
+        after = bisect.bisect_left(numbers, number)
+        apart_m = {
+            n: abs(stations[n].odometry.distance_m - station.odometry.distance_m)
+            for n in numbers[max(after - 1, 0) : after + 1]
+            if stations[n].reaches(station)
+        }
+        if apart_m and apart_m[nearest := min(apart_m, key=apart_m.__getitem__)] <= MAX_CARRY_M:
+            poses[number] = known[nearest] @ station.odometry.since(stations[nearest].odometry)[0]
+    return poses
+
+
+def by_odometry(
+    stations: Sequence[Station], map_from_start: np.ndarray, from_first: bool
+) -> dict[int, np.ndarray]:
+    """`map_from_base` in one unbroken stretch of odometry: the first, or else the longest."""
+    breaks = [not earlier.reaches(later) for earlier, later in itertools.pairwise(stations)]
+    stretches = [0, *itertools.accumulate(breaks)]
+    stretch = 0 if from_first else Counter(stretches).most_common(1)[0][0]
+    start = stations[stretches.index(stretch)].odometry
+    return {
+        n: map_from_start @ station.odometry.since(start)[0]
+        for n, station in enumerate(stations)
+        if stretches[n] == stretch
+    }

@@ -1,1 +1,0 @@
-"""From the overhead image and aerial imagery to a pose."""

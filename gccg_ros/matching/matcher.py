@@ -1,0 +1,112 @@
+"""Lays the whole survey on the map, by a sum of cues."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gccg_ros.generation.overhead import Overhead
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.patch import EMPTY, SEEN, Patch, resample
+from gccg_ros.matching import cues
+from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template, correlate, whitened
+from gccg_ros.matching.map_features import MapFeatures, cell_grid
+from gccg_ros.matching.modes import find_modes
+from gccg_ros.matching.search import Match, Search
+from gccg_ros.matching.settings import MatchingSettings
+from gccg_ros.matching.trained import TrainedCue
+from gccg_ros.runtime.settings import BackendSettings
+from gccg_ros.survey.layers import sure
+
+_log = logging.getLogger(__name__)
+WEIGHTS = dict.fromkeys(cues.CUES, 1.0) | {"generated": 0.3, "trained": 1.0}
+"""Of each cue's scores, in their own standard deviations."""
+_MIN_ENERGY = 4.0
+"""That of a few cells of plain contrast. With less, a cue has seen nothing."""
+
+
+class Matcher:
+    def __init__(
+        self,
+        settings: MatchingSettings,
+        backend: BackendSettings,
+        report: Callable[[str], object] = _log.info,
+        weights: Mapping[str, float] = WEIGHTS,
+    ) -> None:
+        unused = {"generated": cues.CUES, "projections": ["generated"], "both": []}[settings.query]
+        self._weights = {cue: w for cue, w in weights.items() if w and cue not in unused}
+        if settings.query == "generated":
+            self._weights["generated"] = 1.0
+        self.trained = None
+        if settings.matcher:
+            folder = Path(settings.matcher).expanduser()
+            self.trained = TrainedCue(folder, settings.query, backend, report)
+        self._described: tuple[Patch, np.ndarray, list[tuple[slice, float]]] | None = None
+
+    def match(
+        self,
+        survey: Patch,
+        conditions: Patch,
+        overhead: Overhead,
+        odom_from_base: np.ndarray,
+        map_features: MapFeatures,
+        search: Search,
+    ) -> Match:
+        """The poses of the base in the map at which those patches fit best."""
+        if self._described is None or self._described[0] is not survey:
+            self._described = survey, *self._describe(survey, conditions, overhead)
+        _, features, groups = self._described
+        base_from_odom, window_at = rigid.inverse(rigid.planar(odom_from_base)), map_features.window
+        if self.trained and self.trained.covers(search):
+            own = self.trained.describe(
+                overhead, conditions, survey.odom_from_grid, cell_grid(TEMPLATE_CELLS)
+            )
+            groups = [*groups, (slice(len(features), None), self._weights["trained"])]
+            features = np.vstack([features, own / max(np.linalg.norm(own), 1e-6)])
+            odom_from_centre = conditions.odom_from_grid @ conditions.grid.grid_from_centre()
+            map_from_centre = search.map_from_base @ base_from_odom @ rigid.planar(odom_from_centre)
+            trained_at = self.trained.map_window(map_features, map_from_centre)
+
+            def window_at(corner: np.ndarray, size: int) -> np.ndarray:
+                plain = map_features.window(corner, size)
+                return np.vstack([plain[:-1], trained_at(corner, size), plain[-1:]])
+
+        if not groups:
+            return Match(())
+        template = Template(features, base_from_odom @ survey.odom_from_grid, groups)
+        return find_modes(correlate(template, window_at, search))
+
+    def _describe(
+        self, survey: Patch, conditions: Patch, overhead: Overhead
+    ) -> tuple[np.ndarray, list[tuple[slice, float]]]:
+        """Cues that are laid on the same feature of the map share its channels."""
+        features = np.zeros((cues.CHANNEL_COUNT, TEMPLATE_CELLS, TEMPLATE_CELLS), np.float32)
+        squares = dict.fromkeys(cues.CHANNELS, 0.0)
+        for weight, name, values in self._cues(survey, conditions, overhead):
+            if (energy := float(np.square(values).sum())) > _MIN_ENERGY:
+                features[cues.CHANNELS[name]] += values * (weight / energy**0.5)
+                squares[name] += weight**2
+        groups = [(cues.CHANNELS[name], square**0.5) for name, square in squares.items() if square]
+        for group, _ in groups:
+            features[group] = whitened(features[group])
+            features[group] /= np.sqrt(np.square(features[group]).sum())
+        return features, groups
+
+    def _cues(
+        self, survey: Patch, conditions: Patch, overhead: Overhead
+    ) -> Iterator[tuple[float, str, np.ndarray]]:
+        if self._weights.keys() & cues.CUES:
+            for cue, values in cues.survey_features(sure(survey)).items():
+                if cue in self._weights:
+                    yield self._weights[cue], cues.CUES[cue], values
+        if "generated" in self._weights:
+            rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
+            own_from_survey = (
+                rigid.inverse(rigid.planar(conditions.odom_from_grid)) @ survey.odom_from_grid
+            )
+            features = cues.map_features(
+                resample(rgba, overhead.grid, own_from_survey, survey.grid)
+            )
+            for name, group in cues.CHANNELS.items():
+                yield self._weights["generated"], name, features[group]

@@ -1,1 +1,0 @@
-"""One map from the overhead images of a drive."""

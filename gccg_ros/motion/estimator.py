@@ -1,0 +1,230 @@
+"""The vehicle's motion, from its scans and, where those leave it open, its own odometry."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gccg_ros.geometry import rigid
+from gccg_ros.motion.registration import STIFF, Cloud, Registration, register, thinned
+from gccg_ros.motion.trajectory import UNKNOWN_RATE, Odometry
+from gccg_ros.sensors.frame import Frame
+from gccg_ros.sensors.sweep import Sweep
+
+_KEY_SPACING_M, _KEY_INLIER_SHARE = 10.0, 0.7
+_MIN_STIFFNESS = 0.85
+"""A tunnel or an open plain falls below, and would otherwise read as standing still."""
+_MAX_REGISTERED_GAP_S = 1.2
+_GUESS_SPACING_M, _MAX_GUESSES_A_SIDE = 1.0, 6
+_MAX_SPEED_M_S = 90.0
+"""Faster than this, the vehicle's odometry has been reset."""
+
+_SCAN_DRIFT = np.array([0.015, 0.015, math.radians(0.02)])
+_WHEEL_DRIFT = np.array([0.05, 0.03, math.radians(0.15)])
+"""Standard deviations of x, y and yaw after one metre. They grow with the root of the way."""
+_ACCELERATION = np.array([2.0, 1.0, math.radians(8)])
+"""Standard deviations of the changes of forward speed, sideways speed and yaw rate in a second."""
+_BROKEN_CHAIN = np.array([6.0, 3.0, math.radians(6)])
+"""Scans that fit each other, but none before them: the recording may have been spliced."""
+_LEVELLING_M = 300.0
+"""Over this distance, roads are taken to be level on average."""
+_MAX_SLOPE_RAD = math.radians(20)
+
+
+@dataclass(frozen=True)
+class _PlacedCloud:
+    cloud: Cloud
+    odom_from_lidar: np.ndarray
+    stamp_ns: int
+
+
+class MotionEstimator:
+    """Give it the frames of one drive, with rising stamps.
+
+    A scan is laid on a key scan up to 10 m back. The beams' pattern on the ground pulls every
+    registration a few centimetres toward standstill, which scan to scan would add up to a tenth
+    of the way in open country. A step that nothing measures is taken at the last velocity.
+    """
+
+    def __init__(self) -> None:
+        self.twist_per_s = np.zeros(6)
+        """Of the base frame, over the last step."""
+        self._last: Odometry | None = None
+        self._last_wheels: np.ndarray | None = None
+        self._last_points_m = np.zeros((3, 0))
+        self._rate_sigma, self._coasted_sigma = UNKNOWN_RATE, np.zeros(3)
+        self._key: _PlacedCloud | None = None
+        self._previous: _PlacedCloud | None = None
+        self._stray: _PlacedCloud | None = None
+        """The newest scan, if it fitted no earlier one."""
+
+    def step(self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray) -> Odometry:
+        """`base_from_ground` has z normal to the ground, and x along the way of travel."""
+        # About the LiDAR, so that the result does not depend on where the base frame is.
+        base_from_lidar = rigid.rigid(
+            base_from_ground[:3, :3], frame.scans[0].base_from_lidar[:3, 3]
+        )
+        up = _up(base_from_ground[:3, 2], frame.odom_from_base)
+        if self._last is None:
+            self._last = Odometry(frame.stamp_ns, _levelled(np.eye(4), up, 1.0))
+            self._stray = self._place(sweep, base_from_lidar, self._last)
+        else:
+            self._last = self._advance(self._last, frame, sweep, base_from_lidar, up)
+        self._last_wheels, self._last_points_m = frame.odom_from_base, sweep.points_base_m
+        return self._last
+
+    def _advance(
+        self,
+        last: Odometry,
+        frame: Frame,
+        sweep: Sweep,
+        base_from_lidar: np.ndarray,
+        up: np.ndarray,
+    ) -> Odometry:
+        gap_s = (frame.stamp_ns - last.stamp_ns) * 1e-9
+        deskewed_blind = self._rate_sigma[0] >= UNKNOWN_RATE[0]
+        rate_sigma = np.minimum(self._rate_sigma + _ACCELERATION * gap_s, UNKNOWN_RATE)
+        coasted_sigma = self._coasted_sigma + (self._rate_sigma + rate_sigma) / 2 * gap_s
+        wheels = self._wheel_step(frame.odom_from_base, gap_s)
+        step = _arc(self.twist_per_s * gap_s) if wheels is None else wheels
+        predicted = last.odom_from_base @ step @ base_from_lidar
+
+        cloud = None
+        if not np.array_equal(sweep.points_base_m, self._last_points_m):  # A frozen LiDAR.
+            cloud = self._cloud(sweep, base_from_lidar)
+        reach_m = 2 * coasted_sigma[0] if wheels is None else 0.0
+        target, found = self._register(cloud, predicted, reach_m, frame.stamp_ns)
+        odom_from_lidar, scanned = predicted, np.zeros((3, 3))
+        if target is not None and found is not None:
+            needed = _MIN_STIFFNESS if wheels is None else STIFF
+            odom_from_lidar, scanned = _blended(predicted, target, found, needed)
+        odom_from_base = odom_from_lidar @ rigid.inverse(base_from_lidar)
+        step = rigid.inverse(last.odom_from_base) @ odom_from_base
+        moved_m = float(np.linalg.norm(step[:3, 3]))
+
+        # Each direction has the variance of whatever decided it.
+        open_sigma = _WHEEL_DRIFT * math.sqrt(moved_m)
+        if wheels is None:
+            open_sigma = np.sqrt(coasted_sigma**2 - self._coasted_sigma**2)
+        rest = np.eye(3) - scanned
+        covariance = scanned * _SCAN_DRIFT**2 * moved_m + rest * np.outer(open_sigma, open_sigma)
+        unmeasured = np.sqrt(rest.diagonal().clip(0)) * (wheels is None)
+        slip_m = float(np.hypot(*((coasted_sigma - self._coasted_sigma) * unmeasured)[:2]))
+        if wheels is None and target is not None and target is self._stray and self._key:
+            covariance, slip_m = covariance + np.diag(_BROKEN_CHAIN**2), slip_m + _BROKEN_CHAIN[0]
+        # A step that makes up for coasting is no velocity.
+        if wheels is not None or (target is not None and self._stray in (None, target)):
+            self.twist_per_s = _twist(step) / gap_s
+        self._rate_sigma, self._coasted_sigma = rate_sigma * unmeasured, coasted_sigma * unmeasured
+
+        to_odom = rigid.adjoint(odom_from_lidar)
+        odometry = Odometry(
+            frame.stamp_ns,
+            _levelled(odom_from_base, up, min(moved_m / _LEVELLING_M, 1.0)),
+            last.covariance + to_odom @ covariance @ to_odom.T,
+            last.distance_m + moved_m,
+            last.slip_m + slip_m,
+            measured=slip_m == 0,
+        )
+        if cloud is not None:
+            if deskewed_blind and sweep.offsets_s is not None:
+                cloud, target = self._cloud(sweep, base_from_lidar) or cloud, None
+            placed = _PlacedCloud(cloud, odometry.odom_from_base @ base_from_lidar, frame.stamp_ns)
+            self._remember(placed, target, found)
+        return odometry
+
+    def _wheel_step(self, odom_from_base: np.ndarray | None, gap_s: float) -> np.ndarray | None:
+        if odom_from_base is None or self._last_wheels is None:
+            return None
+        step = rigid.inverse(self._last_wheels) @ odom_from_base
+        return step if np.linalg.norm(step[:3, 3]) <= _MAX_SPEED_M_S * gap_s else None
+
+    def _cloud(self, sweep: Sweep, base_from_lidar: np.ndarray) -> Cloud | None:
+        points_base_m = sweep.deskewed(self.twist_per_s).points_base_m
+        return thinned(rigid.apply(rigid.inverse(base_from_lidar), points_base_m))
+
+    def _place(
+        self, sweep: Sweep, base_from_lidar: np.ndarray, odometry: Odometry
+    ) -> _PlacedCloud | None:
+        cloud, pose = self._cloud(sweep, base_from_lidar), odometry.odom_from_base
+        return cloud and _PlacedCloud(cloud, pose @ base_from_lidar, odometry.stamp_ns)
+
+    def _register(
+        self, cloud: Cloud | None, predicted: np.ndarray, reach_m: float, stamp_ns: int
+    ) -> tuple[_PlacedCloud | None, Registration | None]:
+        def recent(scan: _PlacedCloud | None) -> bool:
+            return scan is not None and stamp_ns - scan.stamp_ns <= _MAX_REGISTERED_GAP_S * 1e9
+
+        targets = [self._key, self._previous] if recent(self._previous) else []
+        targets += [self._stray] if recent(self._stray) else []
+        count = min(round(reach_m / _GUESS_SPACING_M), _MAX_GUESSES_A_SIDE)
+        ahead_m = np.arange(-count, count + 1) * max(reach_m / max(count, 1), _GUESS_SPACING_M)
+        for target in {id(t): t for t in targets if t}.values() if cloud else ():
+            assert cloud is not None
+            guess = rigid.inverse(target.odom_from_lidar) @ predicted
+            guesses = [guess @ rigid.from_planar(x_m, 0) for x_m in ahead_m]
+            if (found := register(target.cloud, cloud, guesses)) is not None:
+                return target, found
+        return None, None
+
+    def _remember(
+        self, placed: _PlacedCloud, target: _PlacedCloud | None, found: Registration | None
+    ) -> None:
+        if found is None:
+            self._stray = placed
+            return
+        near = np.linalg.norm(found.target_from_source[:3, 3]) < _KEY_SPACING_M
+        self._key = target if target and near and found.inlier_share > _KEY_INLIER_SHARE else placed
+        if self._key is not placed:  # It follows the levelling, and any prediction that was kept.
+            pose = placed.odom_from_lidar @ rigid.inverse(found.target_from_source)
+            self._key = _PlacedCloud(self._key.cloud, pose, self._key.stamp_ns)
+        self._previous, self._stray = placed, None
+
+
+def _blended(
+    predicted: np.ndarray, target: _PlacedCloud, found: Registration, min_stiffness: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The registered pose in the directions that the scans fix, and the prediction in the rest.
+
+    Also the projector onto the former, in x, y and yaw.
+    """
+    registered = target.odom_from_lidar @ found.target_from_source
+    weak = found.directions[:2, found.stiffness < min_stiffness]
+    rest = np.zeros((3, 3))
+    if weak.shape[1] > 1:  # Bare ground fixes neither position nor heading.
+        rest = np.eye(3)
+    elif weak.size:
+        rest[:2, :2] = weak @ weak.T / np.square(weak).sum()
+    back = rest @ rigid.to_planar(rigid.inverse(registered) @ predicted)
+    return registered @ rigid.from_planar(*back), np.eye(3) - rest
+
+
+def _arc(twist: np.ndarray) -> np.ndarray:
+    """The motion at a constant twist: its chord points halfway through the turn."""
+    half_turn = rigid.from_twist(twist * [0, 0, 0, 0.5, 0.5, 0.5])
+    return half_turn @ rigid.from_euler(twist[:3]) @ half_turn
+
+
+def _twist(step: np.ndarray) -> np.ndarray:
+    """The inverse of `_arc`."""
+    twist = rigid.to_twist(step)
+    twist[:3] = twist[:3] @ rigid.from_twist(twist / 2)[:3, :3]
+    return twist
+
+
+def _up(ground_normal: np.ndarray, odom_from_base: np.ndarray | None) -> np.ndarray:
+    """Against gravity, in the base frame: by the vehicle's own attitude if that is plausible."""
+    own = None if odom_from_base is None else odom_from_base[2, :3]
+    plausible = own is not None and own @ ground_normal > math.cos(_MAX_SLOPE_RAD)
+    return own if own is not None and plausible else ground_normal
+
+
+def _levelled(odom_from_base: np.ndarray, up_base: np.ndarray, share: float) -> np.ndarray:
+    """Tilted on the spot, by that share of the angle that would make `up_base` vertical."""
+    up = odom_from_base[:3, :3] @ up_base
+    axis = np.array([up[1], -up[0], 0.0])
+    turn = axis * share / np.sinc(math.atan2(np.linalg.norm(axis), up[2]) / math.pi)
+    # Through a quaternion, or rounding would feed back through the key scan and grow.
+    attitude = Rotation.from_rotvec(turn) * Rotation.from_matrix(odom_from_base[:3, :3])
+    return rigid.rigid(attitude.as_matrix(), odom_from_base[:3, 3])

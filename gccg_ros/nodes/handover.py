@@ -1,0 +1,86 @@
+"""All that one node hands to the next for a frame, and its bytes. This module needs no ROS."""
+
+import io
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import lz4.frame
+import numpy as np
+
+from gccg_ros.errors import FrameError
+from gccg_ros.generation.overhead import Overhead
+from gccg_ros.geometry.patch import Layout, Patch
+from gccg_ros.motion.trajectory import Odometry
+from gccg_ros.surveyor import Observation
+
+FORMAT = "gccg_ros handover 1"
+_MAX_BYTES = 1 << 28
+_PLAIN = ("epoch", "scans", "lit", "calibration_bad")
+
+
+@dataclass(frozen=True)
+class Handover:
+    base_frame: str
+    grid_frame: str
+    observation: Observation
+    overhead: Overhead | None = None
+
+
+def pack(handover: Handover) -> bytes:
+    """One LZ4 frame: a line of JSON, then the uint8 arrays that it describes."""
+    observation, overhead = handover.observation, handover.overhead
+    patches = [patch for patch in (observation.conditions, observation.survey) if patch]
+    description = {
+        "frames": [handover.base_frame, handover.grid_frame],
+        "odometry": vars(observation.odometry),
+        "plain": [getattr(observation, name) for name in _PLAIN],
+        "patches": [
+            [p.stamp_ns, p.layout.model_dump(), p.names, p.odom_from_grid] for p in patches
+        ],
+        "generated": overhead is not None,
+    }
+    arrays = [patch.layers for patch in patches] + (
+        [overhead.image, overhead.mask] if overhead else []
+    )
+    line = json.dumps(description, default=lambda values: values.tolist()) + "\n"
+    return lz4.frame.compress(b"".join([line.encode(), *(array.tobytes() for array in arrays)]))
+
+
+def unpack(format_name: str, data: bytes) -> Handover:
+    try:
+        if format_name != FORMAT:
+            raise ValueError(f"its format is '{format_name}'")
+        return _read(io.BytesIO(lz4.frame.LZ4FrameDecompressor().decompress(data, _MAX_BYTES)))
+    except (ValueError, RuntimeError, TypeError, LookupError) as error:
+        raise FrameError(
+            f"A message is not from a node of this release ({error}). Start all nodes from one "
+            "installation, and publish nothing else on their topics."
+        ) from None
+
+
+def _read(stream: io.BytesIO) -> Handover:
+    def array(*shape: int) -> np.ndarray:
+        return np.frombuffer(stream.read(int(np.prod(shape))), np.uint8).reshape(shape)
+
+    def patch(stamp_ns: int, layout_values: Any, names: list[str], pose: Any) -> Patch:
+        size_px = (layout := Layout.model_validate(layout_values)).grid.size_px
+        layers = array(size_px, size_px, len(names))
+        return Patch(stamp_ns, layout, tuple(names), layers, np.reshape(pose, (4, 4)))
+
+    description = json.loads(stream.readline())
+    values = description["odometry"]
+    matrices = {name: np.array(values[name], float) for name in ("odom_from_base", "covariance")}
+    conditions, survey = [*(patch(*each) for each in description["patches"]), None][:2]
+    if conditions is None:
+        raise ValueError("it has no conditions")
+    plain = dict(zip(_PLAIN, description["plain"], strict=True))
+    observation = Observation(
+        Odometry(**values | matrices), conditions=conditions, survey=survey, **plain
+    )
+    overhead, grid = None, conditions.grid
+    if description["generated"]:
+        image, mask = array(grid.size_px, grid.size_px, 3), array(grid.size_px, grid.size_px)
+        overhead = Overhead(observation.stamp_ns, grid, image, mask)
+    base_frame, grid_frame = description["frames"]
+    return Handover(base_frame, grid_frame, observation, overhead)

@@ -1,1 +1,0 @@
-"""From a frame to CP-RSI and I-RSI."""

@@ -1,0 +1,1 @@
+"""The second stage: what the vehicle has seen of its surroundings, from above."""

@@ -1,0 +1,132 @@
+"""All that the vehicle has seen within about 50 m, in constant memory."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.grid import Grid
+from gccg_ros.geometry.patch import Layout, Patch
+from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
+from gccg_ros.sensors.sweep import Sweep
+from gccg_ros.survey import cells, ground
+from gccg_ros.survey.camera_view import CameraView
+from gccg_ros.survey.conditions import GroundWarp, RecentScans, hand_set_warp, unprojected_layers
+from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEY_LAYERS
+from gccg_ros.survey.painter import Painter
+from gccg_ros.survey.reflectance import LaserGains
+
+SURROUNDINGS = Layout(
+    grid=Grid(size_px=cells.SIZE, extent_m=cells.SIZE * cells.CELL_M, anchor="robot")
+)
+"""Of the whole survey. Its axes are those of `odom`."""
+_MIN_MOVE_M, _FULL_VIEW_M = 0.05, 1.5
+
+
+class Survey:
+    """Give it the frames of one drive in order."""
+
+    def __init__(self, layout: Layout, scans: int) -> None:
+        """`layout` and `scans` are those of CP-RSI and I-RSI."""
+        self._layout, self._warp = layout, GroundWarp(layout.grid)
+        self.recent_scans = RecentScans(layout.grid, scans)
+        self._cells, self._ground, self._gains = cells.Cells(), ground.GroundSurface(), LaserGains()
+        self._painters: dict[int, Painter] = defaultdict(Painter)
+        self._counted_m, self._settled_slip_m = -np.inf, 0.0
+        self.lit = False
+        """Whether a camera showed any ground in the newest frame."""
+
+    def add(
+        self,
+        sweep: Sweep,
+        views: Sequence[CameraView],
+        base_from_grid: np.ndarray,
+        odometry: Odometry,
+    ) -> None:
+        """`sweep` is deskewed. The grid is the layout's, on the ground under the vehicle."""
+        moved_m = self._follow(odometry)
+        self._stamp_ns, self._odom_from_grid = (
+            odometry.stamp_ns,
+            odometry.odom_from_base @ base_from_grid,
+        )
+        window_from_odom = rigid.from_planar(*-self._cells.corner * cells.CELL_M)
+        window_from_grid = window_from_odom @ self._odom_from_grid
+        points_m = rigid.apply(window_from_odom @ odometry.odom_from_base, sweep.points_base_m)
+        self._ground.update(points_m, window_from_grid)
+        indices, height_m = self._cells.locate(points_m, self._ground.z_m)
+        self._cells.add_returns(indices, height_m, self._ground.clear, moved_m)
+        self._add_reflectance(sweep, indices, height_m, moved_m)
+
+        self._points_grid_m = rigid.apply(rigid.inverse(base_from_grid), sweep.points_base_m)
+        self._looking = [self._painters[number] for number in range(len(views))]
+        obstacle, uncoloured = height_m > cells.OBSTACLE_M, np.ones(len(height_m), bool)
+        coloured, colours, self.lit = [], [], False
+        for painter, view in zip(self._looking, views, strict=True):
+            visible, rgb = painter.look(view, self._points_grid_m, obstacle)
+            if painter.paint_ground(
+                self._cells, self._ground, rigid.inverse(window_from_grid), moved_m
+            ):
+                # From above, it is the top of a thing that shows.
+                weights = np.square(height_m.take(visible)) * obstacle.take(visible)
+                cells.add_weighted(
+                    self._cells.upright, indices.take(visible), rgb * painter.gain, weights, moved_m
+                )
+                self.lit = True
+            first = uncoloured.take(visible)
+            uncoloured[visible] = False
+            coloured.append(visible.compress(first))
+            colours.append(rgb.compress(first, axis=0))
+        self.recent_scans.add(
+            self._points_grid_m, np.hstack(coloured), np.vstack(colours), self._odom_from_grid
+        )
+
+    def patch(self) -> Patch:
+        """All round."""
+        centre_m = (self._cells.corner + cells.SIZE // 2) * cells.CELL_M
+        layers = self._cells.layers()
+        return Patch(
+            self._stamp_ns, SURROUNDINGS, SURVEY_LAYERS, layers, rigid.from_planar(*centre_m)
+        )
+
+    def conditions(self) -> Patch:
+        """CP-RSI and I-RSI."""
+        size_px, geometry, first = (
+            self._layout.grid.size_px,
+            self._layout.geometry,
+            self._looking[0].view,
+        )
+        if geometry == "none":
+            layers = unprojected_layers(self._points_grid_m, first, size_px)
+        elif geometry == "hand_set":
+            layers = np.dstack([self.recent_scans.cp_rsi(), hand_set_warp(first, size_px)])
+        else:
+            i_rsi = self._warp([(painter.view, painter.hides) for painter in self._looking])
+            layers = np.dstack([self.recent_scans.cp_rsi(), i_rsi])
+        return Patch(self._stamp_ns, self._layout, CONDITION_LAYERS, layers, self._odom_from_grid)
+
+    def _follow(self, odometry: Odometry) -> float:
+        """Roll the window to the vehicle. Returns the way that this frame counts for."""
+        middle = np.floor(odometry.odom_from_base[:2, 3] / ground.CELL_M).astype(np.int64)
+        corner = 2 * middle - cells.SIZE // 2
+        self._ground.shift(*(corner - self._cells.corner) // 2)
+        self._cells.roll_to(corner)
+        if odometry.slip_m - self._settled_slip_m > MAX_SLIP_M:
+            self._cells.fade()
+            self._ground.forget()
+            self.recent_scans.clear()
+            self._counted_m, self._settled_slip_m = -np.inf, odometry.slip_m
+        if (moved_m := odometry.distance_m - self._counted_m) < _MIN_MOVE_M:
+            return 0.0
+        self._counted_m = odometry.distance_m
+        return min(moved_m, _FULL_VIEW_M)
+
+    def _add_reflectance(
+        self, sweep: Sweep, indices: np.ndarray, height_m: np.ndarray, moved_m: float
+    ) -> None:
+        low = np.abs(height_m) < cells.ON_THE_GROUND_M
+        usable = np.flatnonzero(low & (sweep.intensity > 0) & (indices >= 0))
+        indices, known = indices.take(usable), self._cells.reflectance(indices.take(usable))
+        values = self._gains.level(sweep.laser.take(usable), sweep.intensity.take(usable), known)
+        # Near returns weigh more by their number alone.
+        self._cells.add_reflectance(indices, values, np.float32(np.isfinite(values)), moved_m)

@@ -1,0 +1,161 @@
+"""Motion and survey: frames in, observations out."""
+
+import itertools
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gccg_ros.calibration.agreement import ScanAndImage
+from gccg_ros.calibration.monitor import CalibrationMonitor, Status
+from gccg_ros.calibration.verdict import State
+from gccg_ros.errors import FrameError
+from gccg_ros.files import read_rgb
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.camera import PinholeCamera
+from gccg_ros.geometry.ground_plane import place_grid
+from gccg_ros.geometry.patch import Layout, Patch
+from gccg_ros.motion.estimator import MotionEstimator
+from gccg_ros.motion.trajectory import Odometry
+from gccg_ros.sensors.frame import CameraImage, Frame, Scan
+from gccg_ros.sensors.sweep import merge
+from gccg_ros.survey.camera_view import CameraView
+from gccg_ros.survey.settings import SurveySettings
+from gccg_ros.survey.survey import Survey
+
+_PATCH_SPACING_M, _PATCH_SPACING_S = 3.5, 0.35
+"""The whole survey is handed on when both have passed; and at the latest after these:"""
+_MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that the later stages need of a frame."""
+
+    odometry: Odometry
+    epoch: str
+    """Names this `odom`. Time that goes back, or a node that starts again, begins another."""
+    conditions: Patch
+    survey: Patch | None
+    """The whole of it, every few metres."""
+    scans: int
+    """How many are in CP-RSI."""
+    lit: bool
+    calibration_bad: bool
+
+    @property
+    def stamp_ns(self) -> int:
+        return self.odometry.stamp_ns
+
+    @property
+    def base_from_grid(self) -> np.ndarray:
+        return rigid.inverse(self.odometry.odom_from_base) @ self.conditions.odom_from_grid
+
+
+class Surveyor:
+    """Give it the frames of one drive in order."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        settings: SurveySettings,
+        model_scans: int = 10,
+        check_delay_s: float = 0.0,
+    ) -> None:
+        """`check_delay_s` keeps the calibration's check from competing with later stages."""
+        self._layout, self._settings, self._scans = layout, settings, settings.scans or model_scans
+        self._body_mask, self._check_delay_s = None, check_delay_s
+        if settings.body_mask:
+            self._body_mask = read_rgb(Path(settings.body_mask).expanduser()).max(axis=2) > 127
+        self.latency_ms: dict[str, float] = {}
+        self.reset()
+
+    @property
+    def calibration(self) -> Status:
+        return self._monitor.status
+
+    def reset(self) -> None:
+        """Forget all earlier frames."""
+        self._monitor = CalibrationMonitor(self._check_delay_s)
+        self._begin_epoch()
+
+    def observe(self, frame: Frame) -> Observation:
+        """Raises `FrameError` for an unusable frame, which changes nothing."""
+        odometry = self.remember(frame)
+        started_s, survey = time.perf_counter(), None
+        if self._patch_is_due(odometry):
+            survey, self._handed_on = self.survey.patch(), odometry
+        cut_s, conditions = time.perf_counter(), self.survey.conditions()
+        self.latency_ms["survey"] += (cut_s - started_s) * 1e3
+        self.latency_ms["projection"] = (time.perf_counter() - cut_s) * 1e3
+        state = len(self.survey.recent_scans), self.survey.lit, self.calibration.state is State.BAD
+        return Observation(odometry, self._epoch, conditions, survey, *state)
+
+    def remember(self, frame: Frame) -> Odometry:
+        """Take in a frame whose own pictures are not wanted."""
+        times_s, settings = [time.perf_counter()], self._settings
+        first = (frame := settings.calibrated(frame)).images[0]
+        if self._body_mask is not None and self._body_mask.shape != first.rgb.shape[:2]:
+            raise FrameError(
+                f"body_mask has shape {self._body_mask.shape}, the image "
+                f"{first.rgb.shape[:2]}. Draw the mask on an image from this camera."
+            )
+        sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
+        base_from_grid = place_grid(self._layout.grid, sweep.points_base_m, first.base_from_camera)
+        if self._odometry is not None and frame.stamp_ns <= self._odometry.stamp_ns:
+            self._begin_epoch()
+        self._odometry = self._motion.step(frame, sweep, base_from_grid)
+        twist_per_s = self._motion.twist_per_s
+        sweep = sweep.deskewed(twist_per_s)
+        times_s.append(time.perf_counter())
+
+        views = []
+        for image in frame.images:
+            base_from_camera = (
+                rigid.from_twist(twist_per_s * image.offset_s) @ image.base_from_camera
+            )
+            camera_from_grid = rigid.inverse(base_from_camera) @ base_from_grid
+            mask = self._body_mask if image is first else None
+            views.append(CameraView(image.rgb, image.camera, camera_from_grid, mask))
+        self.survey.add(sweep, views, base_from_grid, self._odometry)
+        self.newest = ScanAndImage(
+            frame.scans[0], views[0], rigid.inverse(base_from_grid), twist_per_s
+        )
+        times_s.append(time.perf_counter())
+        durations_ms = [(end - start) * 1e3 for start, end in itertools.pairwise(times_s)]
+        self.latency_ms = dict(zip(("odometry", "survey"), durations_ms, strict=True))
+        return self._odometry
+
+    def check_calibration(self) -> None:
+        """With the newest frame, on another thread. Call it once that frame's results are out."""
+        if self._settings.check_calibration and self._odometry is not None:
+            self._monitor.observe(self.newest, self._odometry)
+
+    def _begin_epoch(self) -> None:
+        self._epoch, self._motion = uuid.uuid4().hex, MotionEstimator()
+        self.survey = Survey(self._layout, self._scans)
+        self._odometry: Odometry | None = None
+        self._handed_on: Odometry | None = None
+
+    def _patch_is_due(self, odometry: Odometry) -> bool:
+        if (last := self._handed_on) is None:
+            return True
+        way_m, time_s = (
+            odometry.distance_m - last.distance_m,
+            (odometry.stamp_ns - last.stamp_ns) * 1e-9,
+        )
+        overdue = way_m >= _MAX_PATCH_SPACING_M or time_s >= _MAX_PATCH_SPACING_S
+        return overdue or (way_m >= _PATCH_SPACING_M and time_s >= _PATCH_SPACING_S)
+
+
+def warm_up(layout: Layout) -> None:
+    """Compile or load the kernels, on a made-up plain, so that no live frame waits for that."""
+    surveyor = Surveyor(layout, SurveySettings(check_calibration=False))
+    points_m = np.mgrid[-20:20:0.5, -20:20:0.5, -2:-1].reshape(3, -1).T.astype(np.float32)
+    camera = PinholeCamera(64, 48, 40.0, 40.0, 31.5, 23.5)
+    image = CameraImage(np.full((48, 64, 3), 128, np.uint8), camera, rigid.BODY_FROM_OPTICAL)
+    scan = Scan(points_m, np.eye(4), intensity=np.ones(len(points_m), np.float32))
+    for step in range(2):
+        surveyor.observe(Frame(step * 10**8, (image,), (scan,), rigid.from_planar(step, 0)))
