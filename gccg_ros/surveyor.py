@@ -25,7 +25,7 @@ from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.survey.survey import Survey
 
-_PATCH_SPACING_M, _PATCH_SPACING_S = 3.5, 0.35
+_PATCH_SPACING_M, _PATCH_SPACING_S = 4.0, 0.4
 """The whole survey is handed on when both have passed; and at the latest after these:"""
 _MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
 
@@ -70,6 +70,8 @@ class Surveyor:
         if settings.body_mask:
             self._body_mask = read_rgb(Path(settings.body_mask).expanduser()).max(axis=2) > 127
         self.latency_ms: dict[str, float] = {}
+        self._odometry: Odometry | None = None
+        self._handed_on: Odometry | None = None
         self.reset()
 
     @property
@@ -136,8 +138,7 @@ class Surveyor:
     def _begin_epoch(self) -> None:
         self._epoch, self._motion = uuid.uuid4().hex, MotionEstimator()
         self.survey = Survey(self._layout, self._scans)
-        self._odometry: Odometry | None = None
-        self._handed_on: Odometry | None = None
+        self._odometry = self._handed_on = None
 
     def _patch_is_due(self, odometry: Odometry) -> bool:
         if (last := self._handed_on) is None:

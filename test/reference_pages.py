@@ -3,14 +3,15 @@
 import json
 import typing
 
-from gccg_ros.localization.settings import LocalizationSettings
-
-from gccg_ros.generation.settings import BackendSettings, GenerationSettings, ModelChoice
+from gccg_ros.fusion.settings import FusionSettings
+from gccg_ros.generation.settings import GenerationSettings, ModelChoice
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import Layout
 from gccg_ros.imagine.imaginer import ImaginerSettings
+from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.nodes import settings as nodes
 from gccg_ros.recordings.settings import SourceSettings
+from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.sensors.settings import SensorSettings
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros_tools.scenes.settings import SceneSettings
@@ -21,8 +22,9 @@ GROUPS = [
     ("Model", "`run`, `evaluate`, synchronizer, generator", ModelChoice),
     ("Back end", "`run`, `evaluate`, generator, localizer", BackendSettings),
     ("Sampling", "`run`, `evaluate`, generator", GenerationSettings),
-    ("Projection", "`run`, `prepare`, synchronizer", SurveySettings),
-    ("Localization", "`run`, `evaluate`, localizer", LocalizationSettings),
+    ("Survey", "`run`, `prepare`, synchronizer", SurveySettings),
+    ("Matching", "`run`, `evaluate`, localizer", MatchingSettings),
+    ("Fusion", "`run`, `evaluate`, localizer", FusionSettings),
     ("Sensors", "every command that reads a bag, synchronizer, replay", SensorSettings),
     ("Recordings", "every command that reads a bag, replay", SourceSettings),
     ("Synchronizer node", "synchronizer", nodes.SynchronizerSettings),

@@ -1,65 +1,39 @@
 """The check of the calibration, and `gccg calibrate`."""
 
-import dataclasses
 import shutil
 
 import numpy as np
 import pytest
 import yaml
 
-from gccg_ros.calibration.agreement import turn_of
-from gccg_ros.calibration.monitor import CalibrationMonitor
+from calibration_steps import scans_and_images, states, turned, with_view
 from gccg_ros.calibration.verdict import State
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.patch import Layout
 from gccg_ros.recordings.kitti import KittiDrive
-from gccg_ros.survey.settings import SurveySettings
-from gccg_ros.surveyor import Surveyor
 from support import gccg, lidar_from_camera, miscalibrated, poses, refusal, summary
 
 ERRORS_DEG = [sign * 2 * axis for axis in np.eye(3) for sign in (1, -1)]
 
 
 @pytest.fixture(scope="module", params=["kitti", "long_drive"])
-def projections(request):
-    drive = KittiDrive(request.getfixturevalue(request.param))
-    surveyor = Surveyor(Layout(), SurveySettings(scans=1))
-    return [surveyor.observe(drive.frame(number)) for number in range(38)]
+def steps(request):
+    return scans_and_images(KittiDrive(request.getfixturevalue(request.param)), range(38))
 
 
-def with_view(projection, **changes):
-    view = dataclasses.replace(projection.sighting.view, **changes)
-    return dataclasses.replace(
-        projection, sighting=dataclasses.replace(projection.sighting, view=view)
-    )
-
-
-def turned(projection, error_deg):
-    stated = turn_of(error_deg) @ projection.sighting.view.camera_from_grid
-    return with_view(projection, camera_from_grid=stated)
-
-
-def states(projections):
-    monitor = CalibrationMonitor()
-    for projection in projections:
-        monitor.observe(projection)
-        yield monitor.status.state
-
-
-def test_the_true_calibration_is_never_flagged(projections):
-    found = list(states(projections))
+def test_the_true_calibration_is_never_flagged(steps):
+    found = list(states(steps))
     assert State.BAD not in found and found[-1] is State.GOOD
 
 
 @pytest.mark.parametrize("error_deg", [*ERRORS_DEG, np.array([0, 12.0, 0])], ids=str)
-def test_an_error_is_flagged_within_30_frames(projections, error_deg):
-    assert State.BAD in states(turned(projection, error_deg) for projection in projections[:30])
+def test_an_error_is_flagged_within_30_frames(steps, error_deg):
+    assert State.BAD in states(turned(step, error_deg) for step in steps[:30])
 
 
-def test_darkness_decides_nothing_and_clears_nothing(projections):
-    dark = [with_view(p, image=p.sighting.view.image * 0) for p in projections]
+def test_darkness_decides_nothing_and_clears_nothing(steps):
+    dark = [with_view(p, image=p[0].view.image * 0) for p in steps]
     assert set(states(dark)) == {State.UNKNOWN}
-    wrong = [turned(projection, ERRORS_DEG[0]) for projection in projections[:28]]
+    wrong = [turned(step, ERRORS_DEG[0]) for step in steps[:28]]
     assert list(states(wrong + dark[28:]))[-1] is State.BAD
 
 

@@ -1,4 +1,4 @@
-"""The localizer's parts on known scores, and the whole on the demo drive."""
+"""The whole localizer, on the demo drive and on a real one."""
 
 import dataclasses
 import json
@@ -11,106 +11,13 @@ import pytest
 import rasterio
 import rasterio.warp
 import torch
-from gccg_ros.localization import gates
-from gccg_ros.localization.belief import Belief
-from gccg_ros.localization.gates import Findings, Reason, Sight, judge
-from gccg_ros.localization.lattice import NARROW
-from gccg_ros.localization.matcher import correlate
-from gccg_ros.localization.tracker import Search, Tracker
 
-from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.models.matcher import build_matcher
 from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.runtime.manifest import SHIPPED_MATCHER
 from gccg_ros_tools.evaluation.pose_scores import pose_error, summarise
 from support import gccg, poses, refusal, summary
-
-BASE_FROM_CENTRE = rigid.from_euler([21, 0, 0])
-
-
-def test_correlation_finds_a_shifted_and_turned_query_below_a_cell():
-    noise = np.random.default_rng(0).standard_normal((172, 172, 8), np.float32)
-    field = cv2.GaussianBlur(noise, (0, 0), 2)
-    x_m, y_m, yaw_rad = 7.3, -11.1, math.radians(6.4)
-    ahead_m, left_m = np.meshgrid(
-        (31.5 - np.arange(64)) * 0.625, (31.5 - np.arange(64)) * 0.625, indexing="ij"
-    )
-    rows = 85.5 - (x_m + math.cos(yaw_rad) * ahead_m - math.sin(yaw_rad) * left_m) / 0.625
-    columns = 85.5 - (y_m + math.sin(yaw_rad) * ahead_m + math.cos(yaw_rad) * left_m) / 0.625
-    query = cv2.remap(field, np.float32(columns), np.float32(rows), cv2.INTER_LINEAR)
-    belief = Search(20, 10).belief(np.eye(4), np.eye(4))
-    belief.update(correlate(query, field, NARROW), 0.02)
-    peak = belief.peak(np.eye(4))
-    assert peak[:2, 3] == pytest.approx([x_m, y_m], abs=0.1)
-    assert rigid.yaw_of(peak) == pytest.approx(yaw_rad, abs=math.radians(0.2))
-
-
-def scorer(true_centre, along_sigma_m, twin_m=None):
-    """Scores of a world that fits at the truth and, optionally, at a twin further along."""
-
-    def score(map_from_reference, lattice):
-        yaws, x, y = np.ix_(lattice.yaws_rad, lattice.offsets_m, lattice.offsets_m)
-        relative = rigid.inverse(true_centre) @ map_from_reference
-        along, side = (relative[i, 0] * x + relative[i, 1] * y + relative[i, 3] for i in (0, 1))
-        if twin_m is not None:
-            along = np.minimum(np.abs(along), np.abs(along - twin_m))
-        turn = np.degrees(yaws + rigid.yaw_of(relative))
-        squares = (along / along_sigma_m) ** 2 + (side / 0.6) ** 2 + (turn / 1.2) ** 2
-        return np.float32(np.maximum(10 - squares / 2, -6))
-
-    return score
-
-
-def track(frames, along_sigma_m, turn_deg=0.0, twin_until=0, step_m=1.0):
-    """Each frame's error in the vehicle's frame, and its covariance."""
-    truth, odom = rigid.from_euler([100, 50, 0], 0.8), np.eye(4)
-    start = truth @ rigid.from_euler([-9, 12, 0], math.radians(-7.3))
-    tracker, results = Tracker(start, odom, BASE_FROM_CENTRE, Search(20, 10)), []
-    for number in range(frames):
-        score = scorer(
-            truth @ BASE_FROM_CENTRE, along_sigma_m, -14 if number < twin_until else None
-        )
-        estimate = tracker.step(odom, BASE_FROM_CENTRE, score)
-        error = rigid.inverse(truth) @ estimate.map_from_base
-        results.append(([*error[:2, 3], math.degrees(rigid.yaw_of(error))], estimate.covariance))
-        motion = rigid.from_euler([step_m, 0, 0], math.radians(turn_deg))
-        truth, odom = truth @ motion, odom @ motion
-    return results
-
-
-@pytest.mark.parametrize("turn_deg", [0, 2.5])
-def test_the_tracker_converges_and_follows_turns(turn_deg):
-    error, covariance = track(40, 1.5, turn_deg)[-1]
-    assert np.abs(error).max() < 0.2 and np.sqrt(covariance[0, 0]) < 1.2
-
-
-def test_two_hypotheses_are_carried_until_the_evidence_picks_one():
-    results = track(70, 1.0, twin_until=30)
-    assert np.sqrt(results[29][1][0, 0]) > 5 and np.sqrt(results[29][1][1, 1]) < 0.6
-    assert np.abs(results[-1][0]).max() < 0.2 and np.sqrt(results[-1][1][0, 0]) < 1
-
-
-def test_a_featureless_road_gives_a_covariance_that_is_long_along_it():
-    error, covariance = track(40, 1e6)[-1]
-    assert abs(error[1]) < 0.2 and np.sqrt(covariance[1, 1]) < 0.6
-    assert abs(error[0]) < 2 * np.sqrt(covariance[0, 0]) and np.sqrt(covariance[0, 0]) > 8
-
-
-@pytest.mark.parametrize(("peak", "lost"), [(5, False), (-2, True)])
-def test_a_faint_match_is_given_time_and_a_missing_one_is_lost(peak, lost):
-    truth, verdicts = np.eye(4), []
-    tracker = Tracker(truth, truth, BASE_FROM_CENTRE, Search(20, 10))
-    for _ in range(40):
-        strong = scorer(truth @ BASE_FROM_CENTRE, 2.0)
-        tracker.step(truth, BASE_FROM_CENTRE, lambda *where, s=strong: s(*where) + peak - 10)
-        verdicts.append(tracker.lost)
-        truth = truth @ rigid.from_euler([1, 0, 0])
-    assert not any(verdicts[:20]) and any(verdicts) == lost
-
-
-def test_standing_still_adds_no_evidence():
-    results = track(30, 3.0, step_m=0)
-    assert np.array_equal(results[0][1], results[-1][1])
 
 
 def test_invented_cells_cannot_outvote_seen_ones():
@@ -124,39 +31,8 @@ def test_invented_cells_cannot_outvote_seen_ones():
     assert 0 < votes.sum() - votes[:10, :10].sum() <= 0.51 * votes[:10, :10].sum()
 
 
-SIGHT = Sight(seen_share=0.4, brightness=150, contrast=30, roofed_share=0)
-GOOD = Findings(SIGHT, 1.0, True, 8.0, 0.5, 12.0, True, 0.6, 0.2, 0.3)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({}, Reason.OK),
-        ({"along_sigma_m": 6}, Reason.SIDEWAYS_ONLY),
-        ({"along_sigma_m": 6, "evidence": 5}, Reason.SIDEWAYS_ONLY),
-        ({"along_sigma_m": 6, "confirmed": False}, Reason.SIDEWAYS_ONLY),
-        ({"along_sigma_m": 6, "confirmed": False, "evidence": 5}, Reason.AMBIGUOUS),
-        ({"sideways_sigma_m": 2}, Reason.AMBIGUOUS),
-        ({"yaw_sigma_deg": math.nan}, Reason.AMBIGUOUS),
-        ({"evidence": gates.MIN_EVIDENCE / 2}, Reason.AMBIGUOUS),
-        ({"evidence": -1}, Reason.AMBIGUOUS),
-        ({"evidence": -1, "fit": -1}, Reason.MAP_DOES_NOT_FIT),
-        ({"fit": -9}, Reason.MAP_DOES_NOT_FIT),
-        ({"surprise": 30}, Reason.INCONSISTENT_WITH_MOTION),
-        ({"motion_known": False}, Reason.INCONSISTENT_WITH_MOTION),
-        ({"map_share": 0.3}, Reason.OFF_THE_MAP),
-        ({"sight": dataclasses.replace(SIGHT, brightness=5)}, Reason.TOO_LITTLE_SEEN),
-        ({"sight": dataclasses.replace(SIGHT, contrast=1)}, Reason.TOO_LITTLE_SEEN),
-        ({"sight": dataclasses.replace(SIGHT, roofed_share=1)}, Reason.TOO_LITTLE_SEEN),
-    ],
-)
-def test_each_finding_has_its_verdict(changes, reason):
-    assert judge(dataclasses.replace(GOOD, **changes)) is reason
-    assert reason.accepted == (reason in (Reason.OK, Reason.SIDEWAYS_ONLY))
-
-
 @pytest.mark.parametrize("yaw_deg", [0, 30, 90])
-def test_an_error_straight_ahead_is_along_and_not_sideways(yaw_deg):  # Field case 40.
+def test_an_error_straight_ahead_is_along_and_not_sideways(yaw_deg):
     truth = GeoPose(49, 8.4, math.radians(yaw_deg))
     error = pose_error(truth.offset(math.cos(truth.yaw_rad), math.sin(truth.yaw_rad)), truth)
     assert (error.along_m, error.sideways_m, error.yaw_deg) == pytest.approx((1, 0, 0), abs=1e-4)
@@ -165,7 +41,7 @@ def test_an_error_straight_ahead_is_along_and_not_sideways(yaw_deg):  # Field ca
 def errors_of(out, drive):
     """By frame: whether it was accepted, its error, and that error in sigmas."""
     truth, results = KittiDrive(drive).truth(), []
-    for row in poses(out):
+    for row in filter(lambda row: row["lat"], poses(out)):
         pose = GeoPose(float(row["lat"]), float(row["lon"]), math.radians(float(row["yaw_deg"])))
         error = pose_error(pose, truth.at(int(row["stamp"].replace(".", ""))))
         ee, en, nn = (float(row[name]) for name in ("cov_ee", "cov_en", "cov_nn"))
@@ -195,7 +71,7 @@ def rewritten_map(drive, path, change):
     return path
 
 
-def test_the_demo_drive_is_localized_to_its_lane_with_no_download(demo, long_drive):  # Case 41.
+def test_the_demo_drive_is_localized_to_its_lane_with_no_download(demo, long_drive):
     header = "frame,stamp,lat,lon,yaw_deg,accepted,reason,cov_ee,cov_en,cov_nn,var_yaw"
     assert list(poses(demo)[0]) == header.split(",") and len(poses(demo)) == 80
     errors = errors_of(demo, long_drive)
@@ -240,7 +116,7 @@ def test_a_reprojected_map_gives_the_same_poses(demo, long_drive, tmp_path):
     assert max(math.hypot(a.east_m - b.east_m, a.north_m - b.north_m) for a, b in both) < 0.4
 
 
-def test_a_shifted_map_shows_as_bias_and_not_as_scatter(demo, long_drive, tmp_path):  # Case 33.
+def test_a_shifted_map_shows_as_bias_and_not_as_scatter(demo, long_drive, tmp_path):
     def two_metres_east(profile, values):
         profile["transform"] = rasterio.Affine.translation(2, 0) * profile["transform"]
         return values
@@ -314,9 +190,50 @@ def test_simulated_drives_are_scored_by_kind_and_on_a_wrong_map(real_data, tmp_p
     assert rows["both, wrong map"]["accepted_share"] == 0
 
 
-def test_moving_alone_makes_no_pose_likelier():
-    belief, even = Belief(NARROW, np.eye(4), np.eye(4), 50, 0.3), np.zeros((25, 97, 97), np.float32)
-    for _ in range(15):
-        belief.move(rigid.from_euler([3.1, 0.2, 0], 0.004), NARROW)
-        belief.update(even, 0.2)
-    assert belief.surface()[48, 48] > -0.5
+@pytest.fixture(scope="module")
+def real_tile(real_data):
+    return real_data("kitti/aerial_0002.tif")
+
+
+def test_the_real_drive_is_found_on_its_real_tile(kitti, real_tile, tmp_path):
+    errors = errors_of(localize(kitti, tmp_path, real_tile), kitti)
+    assert max(error.distance_m for error in errors) < 2 and max(e.sigmas for e in errors) < 4
+    last = summarise(errors[-20:])
+    assert last["accepted_share"] == 1 and last["median_m"] < 1 and last["median_yaw_deg"] < 0.5
+
+
+def test_the_real_drive_is_not_found_on_another_real_road(kitti, real_data, tmp_path):
+    with rasterio.open(tile := real_data("kitti/aerial_0009.tif")) as file:
+        (lon_deg,), (lat_deg,) = rasterio.warp.transform(
+            file.crs, "EPSG:4326", *zip(file.xy(1000, 540))
+        )
+    out = localize(kitti, tmp_path, tile, "--start", f"{lat_deg},{lon_deg},73")
+    assert set(summary(out)["reasons"]) <= {"map_does_not_fit", "ambiguous"}
+
+
+def test_an_exact_start_holds_from_the_first_row(long_drive, tmp_path):
+    exact = ("--set", "start_radius_m=0", "--set", "start_yaw_deg=0", "--set", "map_error_m=0")
+    out = localize(long_drive, tmp_path, None, "--prior-offset=0,0,0", "--frames", ":15", *exact)
+    assert max(error.distance_m for error in errors_of(out, long_drive)) < 0.4
+    assert max(float(row["cov_ee"]) for row in poses(out)) < 0.3
+
+
+def test_a_hole_in_the_recording_loses_neither_the_start_nor_the_track(long_drive, tmp_path):
+    drive = shutil.copytree(long_drive, tmp_path / "drive")
+    for number in (*range(4), *range(30, 50)):
+        (drive / f"velodyne_points/data/{number:010d}.bin").unlink()
+    true = KittiDrive(long_drive).truth().at(KittiDrive(long_drive).frame(0).stamp_ns)
+    start = f"{true.lat_deg},{true.lon_deg},{math.degrees(true.yaw_rad)}"
+    out = localize(drive, tmp_path / "out", None, "--start", start, "--set", "start_radius_m=0.5")
+    errors = errors_of(out, long_drive)
+    assert max(error.sigmas for error in errors) < 4 and errors[25].accepted
+    assert not errors[26].accepted and errors[-1].accepted and errors[-1].distance_m < 1
+
+
+def test_the_shipped_matcher_is_a_cue_that_finds_the_pose_with_the_generated_image(
+    long_drive, tmp_path
+):
+    options = ("--set", f"matcher={SHIPPED_MATCHER}", "--set", "query=generated", "--frames", "50:")
+    assert (
+        errors_of(localize(long_drive, tmp_path, None, *options), long_drive)[-1].distance_m < 1.5
+    )

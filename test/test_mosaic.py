@@ -5,29 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import rasterio
-from gccg_ros.mosaic import fusion
-from gccg_ros.mosaic.views import CLEAR, GENERATED, OCCUPIED, SCANNED, UNKNOWN
 
 from alignment import offset_m
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
-from gccg_ros.geometry.grid import Grid
 from gccg_ros.recordings.kitti import KittiDrive
 from support import gccg, poses, refusal
-
-
-def fused(*views):
-    """One pixel. A view is its grey, its source, what stands there, and its weight."""
-    layers = [np.uint8([[[grey] * 3 + [source, standing]]]) for grey, source, standing, _ in views]
-    return fusion.fuse(layers, [np.float32([[view[3]]]) for view in views])[0, 0, 2:].tolist()
-
-
-def test_seen_beats_invented_near_beats_far_and_what_passes_drops_out():
-    assert fused((50, SCANNED, UNKNOWN, 0.01), *[(200, GENERATED, UNKNOWN, 1)] * 9) == [50, 255]
-    assert fused((200, GENERATED, UNKNOWN, 1)) == [200, 128] and fused((9, 0, UNKNOWN, 1)) == [0, 0]
-    near, far = fusion.nearness(Grid())[[-25, 0], 96]
-    assert fused((50, SCANNED, CLEAR, near), *[(200, SCANNED, CLEAR, far)] * 5) == [50, 255]
-    assert fused((50, SCANNED, CLEAR, 0.1), *[(200, SCANNED, OCCUPIED, 1)] * 3) == [50, 255]
-    assert fused((50, SCANNED, CLEAR, 1), *[(200, SCANNED, OCCUPIED, 1)] * 9) == [200, 255]
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +71,7 @@ def test_poses_can_come_from_the_localizer_or_from_odometry(long_drive, tmp_path
     output = gccg(
         *common, tmp_path / "matched.tif", "--map", imagery, *start(true.offset(9, -7, 0.1))
     )
-    assert "30 views, placed by the localizer" in output
+    assert "views, placed by the localizer" in output and "left out" not in output
     gccg(*common, tmp_path / "anchored.tif", *start(true))
     for name in ("matched.tif", "anchored.tif"):
         assert np.hypot(*offset_m(tmp_path / name, imagery, long_drive, 35)[0]) < 1

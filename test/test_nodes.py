@@ -15,14 +15,16 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import MapMetaData
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import Image, NavSatFix, PointCloud2
+from sensor_msgs.msg import CompressedImage, Image, NavSatFix, PointCloud2
 
 from gccg_ros.errors import FrameError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.transform_buffer import TransformBuffer
 from gccg_ros.nodes import main, wire
+from gccg_ros.nodes.handover import FORMAT, Handover, pack, unpack
 from gccg_ros.nodes.worker import NewestWorker
+from gccg_ros.pipeline import Pipeline
 from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.assembler import add_transforms
 from gccg_ros.sensors.messages import matrix_of, stamp_of
@@ -203,6 +205,17 @@ def test_three_launched_nodes_publish_accepted_poses_at_the_sensors_stamp(
     assert (map_from_odom @ odom_from_base)[:2, 3] == pytest.approx(map_from_base[:2, 3], abs=0.01)
 
 
+def test_the_nodes_find_the_real_drive_on_its_real_tile(ros, kitti, real_data, monkeypatch):
+    fixes, drive = ros.listen(NavSatFix, "pose/fix"), KittiDrive(kitti)
+    arguments = {"source": kitti, "map": real_data("kitti/aerial_0002.tif"), "lockstep": "true"}
+    *nodes, replay = launched_nodes(monkeypatch, "replay.launch.py", **arguments)
+    launch(ros, nodes, replay)
+    ros.until(lambda: fixes and stamp_of(fixes[-1]) == drive.frame(37).stamp_ns)
+    for fix in fixes:
+        true = LocalFrame(drive.truth().at(stamp_of(fix)))
+        assert np.hypot(*true.to_local(GeoPose(fix.latitude, fix.longitude))[:2, 3]) < 1.5
+
+
 def test_a_bad_calibration_is_reported_and_stops_the_poses(ros, long_drive, monkeypatch, tmp_path):
     drive, poses = (
         miscalibrated(long_drive, tmp_path / "drive", [0, 2, 0]),
@@ -360,18 +373,25 @@ def test_a_slow_generator_takes_the_newest_frame_and_counts_the_others(ros, driv
     ros.start("synchronizer")
     ros.start("generator", backend="torch")
     ros.until(lambda: number(ros, "generator", "published") >= 1, sensor_of(ros, drive))
-    flood, answers = (
-        ros.publisher(Image, "conditions", wire.MOTION),
-        ros.listen(Image, "overhead/layers"),
-    )
+    flood = ros.publisher(CompressedImage, "conditions", wire.TF_TOPICS[1][2])
+    answers = ros.listen(CompressedImage, "overhead/layers")
     ros.until(
         lambda: flood.get_subscription_count() and "stale" in ros.status("generator")["message"]
     )
-    for stamp_ns in range(2 * 10**18, 2 * 10**18 + 8):
-        flood.publish(
-            wire.image_message(np.zeros((192, 192, 10), np.uint8), wire.header(stamp_ns, "g"))
+    first, messages = Pipeline().process(KittiDrive(drive).frame(0)).observation, []
+    for number_sent, stamp_ns in enumerate(range(2 * 10**18, 2 * 10**18 + 8)):
+        odometry = dataclasses.replace(first.odometry, stamp_ns=stamp_ns)
+        survey = first.survey if number_sent == 5 else None
+        data = pack(
+            Handover("b", "g", dataclasses.replace(first, odometry=odometry, survey=survey))
         )
+        messages.append(CompressedImage(format=FORMAT, data=wire.payload(data)))
+    for message in [CompressedImage(format="jpeg"), *messages]:
+        flood.publish(message)
     ros.until(lambda: answers and stamp_of(answers[-1]) == stamp_ns)
+    ros.until(lambda: "not from a node of this release" in ros.status("generator")["last error"])
+    flooded = [unpack(m.format, bytes(m.data)) for m in answers if stamp_of(m) >= 2 * 10**18]
+    assert sum(handover.observation.survey is not None for handover in flooded) == 1
 
     def all_accounted_for():
         done, dropped, received = (
@@ -383,7 +403,7 @@ def test_a_slow_generator_takes_the_newest_frame_and_counts_the_others(ros, driv
 
 
 def test_a_generator_for_another_grid_says_so_and_publishes_nothing(ros, drive, small_model):
-    answers = ros.listen(Image, "overhead/layers")
+    answers = ros.listen(CompressedImage, "overhead/layers")
     ros.start("synchronizer", model=small_model)
     ros.start("generator")
     ros.until(

@@ -43,8 +43,8 @@ class MapPicture:
             own_from_view = rigid.inverse(map_from_odom @ survey.odom_from_grid) @ map_from_view
             picture[resample(standing, survey.grid, own_from_view, _GRID) > 127] = _STANDING
         match = localizer.tracker.match if localizer.tracker else None
-        for mode in match.modes if match else ():
-            if (strength := 1 + (mode.height - match.modes[0].height) / _SHOWN_DROP) > 0:
+        for mode in (modes := match.modes if match else ()):
+            if (strength := 1 + (mode.height - modes[0].height) / _SHOWN_DROP) > 0:
                 u, v, _ = pixel_from_map @ [*mode.map_from_base[:2, 3], 1]
                 cv2.circle(
                     picture, (round(u), round(v)), round(2 + 6 * strength), _PEAK, 2, cv2.LINE_AA

@@ -1,6 +1,7 @@
 """Dead reckoning from the last trusted pose, and the matches that confirm or replace it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,19 +12,18 @@ from gccg_ros.geometry import rigid
 from gccg_ros.matching.search import Match, Mode, Search
 from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 
-DISTINCT_HEIGHT, DISTINCT_LEAD = 6.0, 1.3
-"""A peak must have both to be believed. They were set on real drives laid on other real roads."""
 _FIRST_WIN_M, _OVERRULING_WIN_M = 7.0, 20.0
-"""The way over which it must stay the best; and if it contradicts the track or the start."""
-_LONG_WIN_M, _LONG_WIN_HEIGHT, _LONG_WIN_LEAD = 100.0, 5.3, 0.7
-"""After this way the survey shows other ground, so one that still wins has won twice."""
+"""The way over which a peak must stay the best; and if it contradicts the track or the start."""
+_WON_M, _DISTINCT_HEIGHT, _DISTINCT_LEAD_SHARE = (20.0, 100.0), (6.6, 5.5), (0.2, 0.15)
+"""What it needs after each way, the second of which has filled the survey with other ground.
+They were set on real drives laid on other real roads."""
 _GATE_SIGMAS = 3.5
 _MAX_TRAILING = 1.0
 """How far the track's own peak may lie below the best and still support it."""
 _ODDS_PER_HEIGHT = 2.0
 _NEIGHBOURHOOD = np.diag([5.0, 5.0, math.radians(3)]) ** 2
 """Rival peaks this near the track make a match less certain in their direction."""
-_PEAK_WIDENING = 2.0
+_PEAK_WIDENING = 1.3
 _MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.1)]) ** 2
 _INDEPENDENT_M = 30.0
 """Successive surveys overlap, so a match counts by the way since the last, over this."""
@@ -43,7 +43,11 @@ class _Candidate:
     first_m: float
     agrees: bool
     """With the trusted track."""
-    distinct: bool = False
+    distinctness: float = 0.0
+
+    @property
+    def distinct(self) -> bool:
+        return self.distinctness >= 1
 
 
 class Tracker:
@@ -62,17 +66,23 @@ class Tracker:
         self.match: Match | None = None
 
     def predict(self, odometry: Odometry) -> None:
-        before = self.odometry
-        way_m, slip_m = odometry.distance_m - before.distance_m, odometry.slip_m - before.slip_m
-        self._move(
-            *odometry.since(before), (odometry.stamp_ns - before.stamp_ns) * 1e-9, way_m, slip_m
+        before, self.odometry = self.odometry, odometry
+        way_m, duration_s = (
+            odometry.distance_m - before.distance_m,
+            (odometry.stamp_ns - before.stamp_ns) * 1e-9,
         )
-        self.odometry = odometry
+        step = (
+            *odometry.since(before),
+            duration_s,
+            (odometry.loose_m - before.loose_m) / max(way_m, 1e-9),
+        )
+        self._way_m += way_m
+        self._move(lambda track: track.moved(*step), odometry.slip_m - before.slip_m)
 
     def bridge(self, covariance: np.ndarray, odometry: Odometry) -> None:
         """Go on in another odometry. The motion between the two has that covariance."""
-        self._move(np.eye(4), covariance, 0.0, 0.0, math.inf)
         self.odometry = odometry
+        self._move(lambda track: track.moved(np.eye(4), covariance, 0.0, 0.0), math.inf)
 
     def search(self) -> Search | None:
         """None if the uncertainty is too wide to search, or a wide search was made just now."""
@@ -92,7 +102,7 @@ class Tracker:
         else:
             if match.modes[0].map_share >= MIN_MAP_SHARE and math.isfinite(new_m):
                 self._doubt_m += new_m
-            self._challenge(match, weight)
+            self._challenge(match)
 
     def estimate(self) -> tuple[np.ndarray, np.ndarray]:
         """The best `map_from_base`, and its covariance about the base frame.
@@ -124,6 +134,7 @@ class Tracker:
             map_share=best.map_share if best else float(match is None),
             height=best.height if best else math.nan,
             lead=match.lead if match else math.nan,
+            distinctness=candidate.distinctness if candidate else math.nan,
             since_confirmed_m=self._way_m - self._confirmed_m,
             since_supported_m=self._way_m - self._supported_m,
             along_sigma_m=along_m,
@@ -131,18 +142,10 @@ class Tracker:
             yaw_sigma_deg=math.degrees(math.sqrt(covariance[2, 2])),
         )
 
-    def _move(
-        self,
-        motion: np.ndarray,
-        covariance: np.ndarray,
-        duration_s: float,
-        way_m: float,
-        slip_m: float,
-    ) -> None:
-        self._track = self._track.moved(motion, covariance, duration_s)
+    def _move(self, moved: Callable[[Track], Track], slip_m: float) -> None:
+        self._track, self._slip_m = moved(self._track), self._slip_m + slip_m
         if self._candidate is not None:
-            self._candidate.track = self._candidate.track.moved(motion, covariance, duration_s)
-        self._way_m, self._slip_m = self._way_m + way_m, self._slip_m + slip_m
+            self._candidate.track = moved(self._candidate.track)
         if self._slip_m > MAX_SLIP_M:
             self._slip_m, self._candidate = 0.0, None
             self._supported_m = self._confirmed_m = -math.inf
@@ -174,34 +177,32 @@ class Tracker:
             self._confirmed_m = self._way_m
         return True
 
-    def _challenge(self, match: Match, weight: float) -> None:
+    def _challenge(self, match: Match) -> None:
         """Follow the best peak, and believe it once it has been distinct for long enough."""
 
         def sigmas(track: Track, mode: Mode) -> float:
             return track.sigmas(track.innovation(mode.map_from_base), _covariance(mode))
 
         best, candidate = match.modes[0], self._candidate
-        if not _distinct(match):  # Then the prior has a say in which is the best guess.
+        if (
+            distinctness(best.height, match.lead, 0.0) < 1
+        ):  # Then the prior has a say in which is the best guess.
             excess = [max(sigmas(self._track, mode) ** 2 - 6, 0) / 2 for mode in match.modes]
             odds = [_ODDS_PER_HEIGHT * mode.height for mode in match.modes]
             best = match.modes[np.subtract(odds, excess).argmax()]
         pose, covariance = best.map_from_base, _covariance(best)
-        if candidate is None or sigmas(candidate.track, best) > _GATE_SIGMAS:
-            agrees, track = (
-                sigmas(self._track, best) <= _GATE_SIGMAS,
-                Track.starting(pose, covariance),
-            )
-            if agrees:
-                track = self._track.updated(self._track.innovation(pose), covariance)
-            candidate = self._candidate = _Candidate(track, self._way_m, agrees)
-        elif weight > 0:
-            innovation = candidate.track.innovation(pose)
-            candidate.track = candidate.track.updated(innovation, covariance / weight)
+        # The survey still holds what the last match saw, so this one replaces it.
+        agrees, track = sigmas(self._track, best) <= _GATE_SIGMAS, Track.starting(pose, covariance)
+        if agrees:
+            track = self._track.updated(self._track.innovation(pose), covariance)
+        same = candidate is not None and sigmas(candidate.track, best) <= _GATE_SIGMAS
+        first_m = candidate.first_m if candidate is not None and same else self._way_m
+        candidate = self._candidate = _Candidate(track, first_m, agrees)
         if best is not match.modes[0] or best.map_share < MIN_MAP_SHARE:
             candidate.first_m = self._way_m
         won_m = self._way_m - candidate.first_m
-        lasting = won_m >= _LONG_WIN_M and best.height >= _LONG_WIN_HEIGHT
-        candidate.distinct = _distinct(match) or (lasting and match.lead >= _LONG_WIN_LEAD)
+        if best is match.modes[0]:
+            candidate.distinctness = distinctness(best.height, match.lead, won_m)
         if candidate.distinct and won_m >= (
             _FIRST_WIN_M if candidate.agrees else _OVERRULING_WIN_M
         ):
@@ -210,8 +211,14 @@ class Tracker:
             self._doubt_m = self._slip_m = 0.0
 
 
-def _distinct(match: Match) -> bool:
-    return match.modes[0].height >= DISTINCT_HEIGHT and match.lead >= DISTINCT_LEAD
+def distinctness(height: float, lead: float, won_m: float) -> float:
+    """Of a peak that has been the best over that way, as a share of what it takes to be believed.
+
+    The lead counts against the height: on a road that repeats, high peaks differ by chance.
+    """
+    needed_height = np.interp(won_m, _WON_M, _DISTINCT_HEIGHT)
+    needed_lead = np.interp(won_m, _WON_M, _DISTINCT_LEAD_SHARE) * max(height, needed_height)
+    return float(min(height / needed_height, lead / needed_lead))
 
 
 def _covariance(mode: Mode) -> np.ndarray:

@@ -88,9 +88,9 @@ class Mosaic:
                 ) * kept.grid.size_px + [[0], [0], [1]]
                 map_from_grid = rigid.affine(poses[kept.station] @ kept.base_from_grid)
                 east_m, north_m, _ = map_from_grid @ kept.grid.metres_from_pixel() @ corners
-                touched = np.int64(np.array([east_m, -north_m]) // (TILE_PX * PIXEL_M))
-                for tile in itertools.product(*(range(a.min(), a.max() + 1) for a in touched)):
-                    tiles[tile].append(kept)
+                touched = np.asarray(np.array([east_m, -north_m]) // (TILE_PX * PIXEL_M), np.int64)
+                for column, row in itertools.product(*(range(min(a), max(a) + 1) for a in touched)):
+                    tiles[column, row].append(kept)
         return tiles
 
     def draw(

@@ -45,7 +45,7 @@ class Patch:
         return self.layout.grid
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.select([name])[..., 0]
+        return cv2.extractChannel(self.layers, self.names.index(name))
 
     def select(self, names: Sequence[str]) -> np.ndarray:
         """Those layers, in that order."""
@@ -71,7 +71,14 @@ def resample(
     interpolation: int = cv2.INTER_LINEAR,
 ) -> np.ndarray:
     """Layers of the grid `source` on the grid `target`, and 0 where they do not reach."""
-    metres_from_pixel = rigid.affine(source_from_target) @ target.metres_from_pixel()
-    matrix = np.linalg.solve(source.metres_from_pixel(), metres_from_pixel)[:2]
-    flags = interpolation | cv2.WARP_INVERSE_MAP
+    matrix, flags = (
+        pixel_map(source, source_from_target, target),
+        interpolation | cv2.WARP_INVERSE_MAP,
+    )
     return cv2.warpAffine(layers, matrix, (target.size_px,) * 2, flags=flags)
+
+
+def pixel_map(source: Grid, source_from_target: np.ndarray, target: Grid) -> np.ndarray:
+    """The 2 x 3 matrix from a pixel of `target` to its place among the pixels of `source`."""
+    metres_from_pixel = rigid.affine(source_from_target) @ target.metres_from_pixel()
+    return np.linalg.solve(source.metres_from_pixel(), metres_from_pixel)[:2]

@@ -35,7 +35,7 @@ class AerialMap:
         for sheet in self._sheets_under(lon_deg, lat_deg):
             part = _resample(sheet, sheet.pixels(lon_deg, lat_deg), corners, grid)
             if part is not None:
-                np.copyto(rgba, part, where=rgba[..., 3:] < part[..., 3:])
+                cv2.copyTo(part, (rgba[..., 3] < part[..., 3]).view(np.uint8), rgba)
             if (rgba[..., 3] == SEEN).all():
                 break
         return rgba

@@ -29,7 +29,7 @@ def write_tiles(
     pixel_m: float,
     frame: LocalFrame | None,
 ) -> tuple[float, float]:
-    """Tiles count east and south from the frame's origin. Returns the width and height in metres."""
+    """Tiles count east and south from the frame's origin. Returns the size in metres."""
     first, last = np.min(tiles, axis=0), np.max(tiles, axis=0)
     width, height = ((last - first + 1) * tile_px).tolist()
     require_within_limit(max(width, height) * pixel_m)

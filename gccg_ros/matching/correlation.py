@@ -1,15 +1,15 @@
 """The scores of a template at every pose of a search, by FFT."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import scipy.fft
 
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.patch import resample
+from gccg_ros.geometry.patch import pixel_map
 from gccg_ros.matching.cues import CELL_M, CHANNELS
 from gccg_ros.matching.map_features import cell_grid
 from gccg_ros.matching.search import Search
@@ -24,7 +24,7 @@ _WHITENING_FLOOR, _WHITENING_BINS = 0.5, 2.0
 @dataclass(frozen=True)
 class Template:
     features: np.ndarray
-    """(channels, TEMPLATE_CELLS, TEMPLATE_CELLS). Each group of channels has unit energy, or none."""
+    """(channels, TEMPLATE_CELLS, TEMPLATE_CELLS). Each group of channels has unit energy."""
     base_from_grid: np.ndarray
     groups: Sequence[tuple[slice, float]]
     """Channels that are scored together, and their weight."""
@@ -42,16 +42,20 @@ class Surface:
 
 
 def whitened(features: np.ndarray) -> np.ndarray:
-    """(channels, rows, columns), with the frequencies that hold the most energy turned down.
+    """One or two channels, with the frequencies that hold the most energy turned down.
 
     Those are of kerbs and lines, which fit anywhere along a road and would drown the few things
     that fit in one place only.
     """
-    spectrum = scipy.fft.rfft2(features)
-    power = np.fft.fftshift((spectrum.real**2 + spectrum.imag**2).sum(axis=0), axes=0)
-    power = np.fft.ifftshift(cv2.GaussianBlur(power, (0, 0), _WHITENING_BINS), axes=0)
-    spectrum /= np.sqrt(power + _WHITENING_FLOOR * power.mean() + 1e-12)
-    return scipy.fft.irfft2(spectrum, features.shape[1:], overwrite_x=True)
+    size = features.shape[1:]
+    spectrum = cv2.dft(cv2.merge([*features, np.zeros(size, np.float32)][:2]))
+    power = cv2.transform(cv2.multiply(spectrum, spectrum), np.ones((1, 2)))
+    power = cv2.resize(np.fft.fftshift(power), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    power = cv2.GaussianBlur(power, (0, 0), _WHITENING_BINS / 2)
+    gain = 1 / np.sqrt(power + _WHITENING_FLOOR * power.mean())
+    gain = np.fft.ifftshift(cv2.resize(gain, size))
+    white = cv2.idft(cv2.multiply(spectrum, cv2.merge([gain, gain])))
+    return np.stack(cv2.split(white)[: len(features)])
 
 
 def correlate(
@@ -62,67 +66,76 @@ def correlate(
     Each group of channels counts in its own deviations. A score is divided by the root of the
     share that lies on the map, so that a wrong pose scores alike at the map's edge and inside it.
     """
-    size = scipy.fft.next_fast_len(TEMPLATE_CELLS + 2 * math.ceil(search.reach_m / CELL_M), True)
+    size = cv2.getOptimalDFTSize(TEMPLATE_CELLS + 2 * math.ceil(search.reach_m / CELL_M))
     side, turns_rad = size - TEMPLATE_CELLS + 1, search.turns_rad
     energy = sum(
-        weight**2 * np.square(template.features[group]).sum(axis=0)
-        for group, weight in template.groups
+        w**2 * np.square(template.features[group]).sum(axis=0) for group, w in template.groups
     )
-    energy /= max(np.sum(energy), 1e-12)
+    energy /= np.sum(energy)
     surfaces, corner, weights = {}, None, None
     middle = len(turns_rad) // 2
     for index in (*range(middle, len(turns_rad)), *range(middle - 1, -1, -1)):
         map_from_base = search.centre(turns_rad[index])
         wanted = np.rint(-map_from_base[:2, 3] / CELL_M).astype(int) - size // 2
         if corner is None or np.abs(wanted - corner).max() > _SAME_WINDOW_CELLS:
-            window = window_at(corner := wanted, size)
-            whole, empty = window[-1].all(), not window[-1].any()
-            map_spectrum = (
-                None if empty else scipy.fft.rfft2(window[:-1] if whole else window).conj()
-            )
+            *channels, mask = window_at(corner := wanted, size)
+            whole, spectra = mask.all(), [cv2.dft(channel, channel) for channel in channels]
+            mask_spectrum = None if whole else cv2.dft(mask)
         yaw_rad = rigid.yaw_of(map_from_base)
-        scores, share = np.full((2, side, side), [[[np.nan]], [[whole]]], np.float32)
-        if map_spectrum is not None:
-            layers = [*template.features, *([] if whole else [energy])]
-            products = _spectrum(_turned(layers, template.base_from_grid, yaw_rad), size)
-            products *= map_spectrum
-            if not whole:
-                share = _shifts(products[-1], side)
-            if share.max() > _MIN_MAP_SHARE:
-                weights = _weights(products, template) if weights is None else weights
-                total = sum(
-                    weight * product for weight, product in zip(weights, products, strict=False)
-                )
-                scores = _shifts(total, side) / np.sqrt(np.maximum(share, _FULL_CREDIT_SHARE))
-                scores[share < _MIN_MAP_SHARE] = np.nan
+        turned_from_grid = rigid.from_planar(0, 0, yaw_rad) @ template.base_from_grid
+        scores, share = np.full((side, side), np.nan, np.float32), np.ones((side, side), np.float32)
+        if mask_spectrum is not None:
+            (product,) = _products([energy], turned_from_grid, [mask_spectrum])
+            share = _shifts(product, side)
+        if share.max() > _MIN_MAP_SHARE:
+            products = _products(
+                _with_turned_edges(template.features, turned_from_grid), turned_from_grid, spectra
+            )
+            weights = _weights(products, template) if weights is None else weights
+            total = np.zeros((size, size), np.float32)
+            for weight, product in zip(weights, products, strict=True):
+                cv2.scaleAdd(product, weight, total, total)
+            scores = _shifts(total, side) / np.sqrt(np.maximum(share, _FULL_CREDIT_SHARE))
+            scores[share < _MIN_MAP_SHARE] = np.nan
         surfaces[index] = Surface(yaw_rad, corner + TEMPLATE_CELLS // 2, scores, share)
     return [surfaces[index] for index in sorted(surfaces)]
 
 
-def _turned(layers: Sequence[np.ndarray], base_from_grid: np.ndarray, yaw_rad: float) -> np.ndarray:
-    """Along the map's axes, and centred on the base."""
-    turned_from_grid = rigid.from_planar(0, 0, yaw_rad) @ base_from_grid
-    grid_from_turned = rigid.inverse(turned_from_grid)
-    turned = np.stack([resample(layer, _GRID, grid_from_turned, _GRID) for layer in layers])
-    (x, y), twice_rad = turned[CHANNELS["edges"]], 2 * rigid.yaw_of(turned_from_grid)
-    cos, sin = math.cos(twice_rad), math.sin(twice_rad)
-    turned[CHANNELS["edges"]] = x * cos + y * sin, y * cos - x * sin
-    return turned
+def _with_turned_edges(features: np.ndarray, turned_from_grid: np.ndarray) -> list[np.ndarray]:
+    """The edges' directions turn with the template, by twice its angle."""
+    channels, twice_rad = list(features), 2 * rigid.yaw_of(turned_from_grid)
+    (x, y), cos, sin = channels[CHANNELS["edges"]], math.cos(twice_rad), math.sin(twice_rad)
+    channels[CHANNELS["edges"]] = (
+        cv2.addWeighted(x, cos, y, sin, 0),
+        cv2.addWeighted(y, cos, x, -sin, 0),
+    )
+    return channels
 
 
-def _spectrum(layers: np.ndarray, size: int) -> np.ndarray:
-    # Rows first, while the padding's rows of zeros can still be left out.
-    return scipy.fft.fft(scipy.fft.rfft(layers, size), size, axis=1, overwrite_x=True)
+def _products(
+    channels: Sequence[np.ndarray], turned_from_grid: np.ndarray, map_spectra: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """The spectrum of each channel's scores. All spectra are packed in OpenCV's way."""
+    padding = len(map_spectra[0]) - TEMPLATE_CELLS
+    matrix, products = pixel_map(_GRID, rigid.inverse(turned_from_grid), _GRID), []
+    for channel, map_spectrum in zip(channels, map_spectra, strict=True):
+        turned = cv2.warpAffine(
+            channel, matrix, channel.shape, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
+        padded = cv2.copyMakeBorder(turned, 0, padding, 0, padding, cv2.BORDER_CONSTANT)
+        products.append(
+            cv2.mulSpectrums(map_spectrum, cv2.dft(padded, padded), 0, padded, conjB=True)
+        )
+    return products
 
 
 def _shifts(product: np.ndarray, side: int) -> np.ndarray:
-    return scipy.fft.irfft(scipy.fft.ifft(product.conj(), axis=0)[:side], len(product))[:, :side]
+    return cv2.idft(product, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)[:side, :side].copy()
 
 
-def _weights(products: np.ndarray, template: Template) -> np.ndarray:
+def _weights(products: Sequence[np.ndarray], template: Template) -> list[float]:
     """For each channel. By Parseval, a product's norm is the deviation of its scores."""
-    weights = np.zeros(len(template.features), np.float32)
+    weights = np.zeros(len(products))
     for group, weight in template.groups:
-        product = products[group].sum(axis=0)
-        weights[group] = weight / max(math.sqrt(np.square(product.view(np.float32)).sum()), 1e-6)
-    return weights
+        weights[group] = weight / max(cv2.norm(functools.reduce(cv2.add, products[group])), 1e-6)
+    return weights.tolist()

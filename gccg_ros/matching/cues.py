@@ -36,6 +36,8 @@ CUES = {
 
 _BLACK_LEVEL = 10
 _LOG = np.log(np.arange(256, dtype=np.float32) + _BLACK_LEVEL)
+_CODES_A_LOG = 75
+_LOG_CODE = np.rint((_LOG - _LOG[0]) * _CODES_A_LOG).astype(np.uint8)
 _SURROUND_M, _DETAIL_M, _TINT_M = 5.0, 1.6, 10.0
 _GREEN, _PAINT, _EDGE, _ROUGH = 0.12, 0.3, 0.1, 0.12
 """Plain contrasts: of greenness; and in the logarithm of brightness, of a marking, of an edge from
@@ -43,11 +45,14 @@ one cell to the next, and within foliage."""
 _CROWN_M, _CROWN_SPREAD_M, _CROWN_SHARE = 2.0, 0.8, 0.12
 """A LiDAR sees a crown's near side only, so few returns stand for a whole one."""
 _PAINT_WIDTH_PX = 5
+_EVEN_M, _FAINT = 3.0, 0.1
+_LEAN_M = 0.4
+"""The top of a wall lies about this far from its foot in a photo, so it is matched no finer."""
 
 
 def map_features(rgba: np.ndarray) -> np.ndarray:
     """(CHANNEL_COUNT, rows, columns) from imagery with PIXELS_A_CELL pixels a cell."""
-    photo = _Photo(rgba[..., :3], rgba[..., 3] == SEEN)
+    photo = _Photo(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), rgba[..., 3] == SEEN)
     seen, level = photo.seen, photo.level
     green = _ramp(0.5 + (photo.green - 0.5 * _mean(photo.green, seen, _TINT_M) - 0.02) / _GREEN)
     rough = np.sqrt(_mean(np.square(level - _mean(level, seen, CELL_M)), seen, 0.5))
@@ -61,7 +66,7 @@ def map_features(rgba: np.ndarray) -> np.ndarray:
         photo.brightness() * (1 - green),
         _detail(edges, seen, _SURROUND_M),
     ]
-    return np.concatenate([_channels_first(values) for values in features])
+    return np.concatenate([_evened(_channels_first(values), seen) for values in features])
 
 
 def survey_features(patch: Patch) -> dict[str, np.ndarray]:
@@ -75,9 +80,11 @@ def survey_features(patch: Patch) -> dict[str, np.ndarray]:
     returned = named["reflectance"] > 0
     shine_seen = _share(returned)
     shine = _mean(
-        _shrunk(_LOG.take(named["reflectance"]) * returned) / shine_seen.clip(0.1), shine_seen, 0.2
+        _shrunk(cv2.LUT(named["reflectance"], _LOG) * returned) / shine_seen.clip(0.1),
+        shine_seen,
+        0.2,
     )
-    shine_seen = np.float32(_blur(shine_seen, CELL_M) > 0.4)
+    shine_seen = np.asarray(_blur(shine_seen, CELL_M) > 0.4, np.float32)
 
     cover = named["cover"]
     known = cv2.dilate(_share(cover != layers.UNKNOWN), np.ones((3, 3), np.uint8))
@@ -97,7 +104,9 @@ def survey_features(patch: Patch) -> dict[str, np.ndarray]:
         "brightness": brightness * (1 - green),
         "edges": _detail(edges, photo.seen, _SURROUND_M),
         "lidar_edges": _detail(_edges(shine, shine_seen, _EDGE / 2), shine_seen, _SURROUND_M),
-        "walls": _detail(_edges(_ramp(2 * upright), known, 0.25), known, _SURROUND_M),
+        "walls": _blur(
+            _detail(_edges(_ramp(2 * upright), known, 0.25), known, _SURROUND_M), _LEAN_M
+        ),
     }
     return {name: _channels_first(values) for name, values in features.items()}
 
@@ -112,7 +121,7 @@ class _Photo:
             part / share.clip(0.1) + _BLACK_LEVEL for part in cv2.split(_shrunk(rgb))
         )
         grey = (red + green + blue) / 3
-        self.seen, self.level = np.float32(share > 0.6), np.log(grey)
+        self.seen, self.level = np.asarray(share > 0.6, np.float32), np.log(grey)
         # Against blue, because dry grass is yellow; but not where that is owed to red roofs.
         self.green = np.minimum((green - blue) / grey, 2 * (green - red) / grey + 0.15)
         self.paint = _paint(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), seen)
@@ -123,10 +132,13 @@ class _Photo:
 
 def _paint(grey: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """How much brighter each cell's thin things are than both their sides."""
-    window = np.ones((_PAINT_WIDTH_PX,) * 2, np.uint8)
+    window, full = np.ones((_PAINT_WIDTH_PX,) * 2, np.uint8), round(_PAINT * _CODES_A_LOG)
     lowest = cv2.erode(grey | ~seen * np.uint8(255), window) * seen
     floor = np.minimum(cv2.dilate(lowest, window), grey)
-    return _shrunk(np.minimum(cv2.LUT(grey, _LOG) - cv2.LUT(floor, _LOG), _PAINT)) / _PAINT
+    return (
+        _shrunk(cv2.subtract(cv2.LUT(grey, _LOG_CODE), cv2.LUT(floor, _LOG_CODE)).clip(0, full))
+        / full
+    )
 
 
 def _crowns(upright: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -146,6 +158,11 @@ def _edges(values: np.ndarray, seen: np.ndarray, plain: float) -> np.ndarray:
     across, down = (cv2.Scharr(values, -1, *order, scale=1 / 32) for order in ((1, 0), (0, 1)))
     scale = inner / (across * across + down * down + plain**2)
     return cv2.merge([(across * across - down * down) * scale, 2 * across * down * scale])
+
+
+def _evened(channels: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """With about the same strength everywhere, or every survey would fit the busiest place best."""
+    return channels / np.sqrt(_mean(np.square(channels).sum(axis=0), seen, _EVEN_M) + _FAINT**2)
 
 
 def _contrast(level: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -182,7 +199,7 @@ def _share(mask: np.ndarray) -> np.ndarray:
 
 
 def _channels_first(values: np.ndarray) -> np.ndarray:
-    return np.atleast_3d(values).transpose(2, 0, 1)
+    return values[None] if values.ndim == 2 else np.stack(cv2.split(values))
 
 
 def _ramp(values: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from gccg_ros.geometry.patch import SEEN
 from gccg_ros.maps.aerial_map import Imagery
 from gccg_ros.matching.cues import CELL_M, CHANNEL_COUNT, PIXELS_A_CELL, map_features
 
-_TILE_CELLS, _MARGIN_CELLS = 160, 40
-_KEPT_TILES = 36
+_TILE_CELLS, _MARGIN_CELLS = 192, 32
+_KEPT_TILES = 25
 
 
 def cell_grid(cells: int, pixels_a_cell: int = 1) -> Grid:

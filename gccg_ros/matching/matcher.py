@@ -1,9 +1,11 @@
 """Lays the whole survey on the map, by a sum of cues."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
@@ -20,7 +22,8 @@ from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.survey.layers import sure
 
 _log = logging.getLogger(__name__)
-WEIGHTS = dict.fromkeys(cues.CUES, 1.0) | {"generated": 0.3, "trained": 1.0}
+WEIGHTS = dict.fromkeys(cues.CUES, 1.0) | {"walls": 1.5, "paint": 0.6, "brightness": 0.7}
+WEIGHTS |= {"generated": 0.2, "trained": 1.0}
 """Of each cue's scores, in their own standard deviations."""
 _MIN_ENERGY = 4.0
 """That of a few cells of plain contrast. With less, a cue has seen nothing."""
@@ -84,13 +87,13 @@ class Matcher:
         features = np.zeros((cues.CHANNEL_COUNT, TEMPLATE_CELLS, TEMPLATE_CELLS), np.float32)
         squares = dict.fromkeys(cues.CHANNELS, 0.0)
         for weight, name, values in self._cues(survey, conditions, overhead):
-            if (energy := float(np.square(values).sum())) > _MIN_ENERGY:
+            if (energy := cv2.norm(values.ravel(), cv2.NORM_L2SQR)) > _MIN_ENERGY:
                 features[cues.CHANNELS[name]] += values * (weight / energy**0.5)
                 squares[name] += weight**2
         groups = [(cues.CHANNELS[name], square**0.5) for name, square in squares.items() if square]
         for group, _ in groups:
             features[group] = whitened(features[group])
-            features[group] /= np.sqrt(np.square(features[group]).sum())
+            features[group] /= cv2.norm(features[group].ravel())
         return features, groups
 
     def _cues(
@@ -101,12 +104,25 @@ class Matcher:
                 if cue in self._weights:
                     yield self._weights[cue], cues.CUES[cue], values
         if "generated" in self._weights:
-            rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
-            own_from_survey = (
-                rigid.inverse(rigid.planar(conditions.odom_from_grid)) @ survey.odom_from_grid
-            )
-            features = cues.map_features(
-                resample(rgba, overhead.grid, own_from_survey, survey.grid)
+            features = _generated_features(
+                overhead, conditions.odom_from_grid, survey.odom_from_grid
             )
             for name, group in cues.CHANNELS.items():
                 yield self._weights["generated"], name, features[group]
+
+
+def _generated_features(
+    overhead: Overhead, odom_from_grid: np.ndarray, odom_from_survey: np.ndarray
+) -> np.ndarray:
+    """The picture, described as the map is, on the cells of the survey that it can reach."""
+    rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
+    own_from_survey = rigid.inverse(rigid.planar(odom_from_grid)) @ odom_from_survey
+    centre_m = (rigid.inverse(own_from_survey) @ overhead.grid.grid_from_centre())[:2, 3]
+    size = min(
+        4 * math.ceil(overhead.grid.extent_m * math.sqrt(2) / cues.CELL_M / 4), TEMPLATE_CELLS
+    )
+    spare = TEMPLATE_CELLS - size
+    top, left = corner = np.clip(np.rint(spare / 2 - centre_m / cues.CELL_M).astype(int), 0, spare)
+    own_from_part = own_from_survey @ rigid.from_planar(*(spare / 2 - corner) * cues.CELL_M)
+    part = resample(rgba, overhead.grid, own_from_part, cell_grid(size, cues.PIXELS_A_CELL))
+    return np.pad(cues.map_features(part), ((0, 0), (top, spare - top), (left, spare - left)))

@@ -21,6 +21,8 @@ _TERMS = np.column_stack([np.ones(27), _OFFSETS, _OFFSETS[:, _PAIRS[0]] * _OFFSE
 _NEARNESS = 0.5 ** np.abs(_OFFSETS).sum(axis=1)
 _QUADRATIC_FIT = np.linalg.pinv(_TERMS * _NEARNESS[:, None]) * _NEARNESS
 _MIN_CURVATURE = 0.01
+_SHOULDER_ODDS = 4.0
+"""Log odds for each standard deviation of the scores."""
 
 
 def find_modes(surfaces: Sequence[Surface]) -> Match:
@@ -56,7 +58,8 @@ def _maxima(index: int, surface: Surface, floor: float) -> np.ndarray:
 
 
 def _apart(peaks: np.ndarray, surfaces: Sequence[Surface]) -> np.ndarray:
-    yaws_rad, kept = np.array([surface.yaw_rad for surface in surfaces]), []
+    yaws_rad = np.array([surface.yaw_rad for surface in surfaces])
+    kept: list[np.ndarray] = []
     while len(peaks) and len(kept) < _MAX_MODES:
         kept.append(best := peaks[peaks[:, 3].argmax()])
         turns_rad = yaws_rad[peaks[:, 0].astype(int)] - yaws_rad[int(best[0])]
@@ -68,10 +71,8 @@ def _apart(peaks: np.ndarray, surfaces: Sequence[Surface]) -> np.ndarray:
 def _refined(
     surfaces: Sequence[Surface], peak: np.ndarray, height: float, deviation: float
 ) -> Mode | None:
-    """By a quadratic through the 27 scores about it. None at the rim."""
-    index, cell = peak[0], peak[1:]
-    if not 0 < index < len(surfaces) - 1:
-        return None
+    """By a quadratic through the 27 scores about it. None if the peak may lie outside them."""
+    index, cell = min(max(peak[0], 1), len(surfaces) - 2), peak[1:]
     blocks = []
     for surface in surfaces[index - 1 : index + 2]:
         row, column = cell - surface.corner
@@ -83,16 +84,35 @@ def _refined(
     curvature[_PAIRS] = -terms[4:]
     values, axes = np.linalg.eigh(curvature + curvature.T)
     spread = axes / np.maximum(values, _MIN_CURVATURE) @ axes.T
-    turn, *shift = np.clip(spread @ terms[1:4], -0.75, 0.75)
+    offset = spread @ terms[1:4]
+    if index != peak[0] and abs(offset[0]) > 1:
+        return None
+    turn, *shift = np.clip(offset, -1, 1)
     surface = surfaces[index]
-    pose = rigid.from_planar(*-(cell + shift) * CELL_M, surface.yaw_rad + turn * YAW_STEP_RAD)
+    x_m, y_m = -(cell + shift) * CELL_M
+    pose = rigid.from_planar(x_m, y_m, surface.yaw_rad + turn * YAW_STEP_RAD)
     to_base = rigid.from_planar(0, 0, -surface.yaw_rad)[:3, :3] @ [
         [0, -CELL_M, 0],
         [0, 0, -CELL_M],
         [YAW_STEP_RAD, 0, 0],
     ]
     # For a matched filter, the log likelihood is the score times the peak's height.
-    covariance = to_base @ spread @ to_base.T / max(height, 1)
+    spread /= max(height, 1)
+    spread[1:, 1:] += _shoulders(surfaces[peak[0]], cell, deviation)
+    covariance = to_base @ spread @ to_base.T
     return Mode(
         pose, covariance, float(height), float(surface.map_share[tuple(cell - surface.corner)])
     )
+
+
+def _shoulders(surface: Surface, cell: np.ndarray, deviation: float) -> np.ndarray:
+    """The scatter, in cells, of scores near the peak that its quadratic does not explain: those of
+    a ridge, or of a second summit where lines were painted anew."""
+    own, reach = cell - surface.corner, round(_APART_M / CELL_M)
+    first = np.maximum(own - reach, 0)
+    near = surface.scores[first[0] : own[0] + reach + 1, first[1] : own[1] + reach + 1]
+    odds = np.nan_to_num(
+        np.exp((near - surface.scores[tuple(own)]).clip(max=0) * _SHOULDER_ODDS / deviation)
+    )
+    offsets = np.indices(near.shape).reshape(2, -1) + (first - own)[:, None]
+    return (offsets * odds.ravel()) @ offsets.T / odds.sum()

@@ -41,8 +41,8 @@ class Search:
 
     @property
     def turns_rad(self) -> np.ndarray:
-        """One step more than is asked, because a peak needs a neighbour on each side."""
-        steps = round(self.yaw_rad / YAW_STEP_RAD) + 1
+        """At least three, which place a peak between them."""
+        steps = max(math.ceil(self.yaw_rad / YAW_STEP_RAD), 1)
         return np.arange(-steps, steps + 1) * YAW_STEP_RAD
 
     @property

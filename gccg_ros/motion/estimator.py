@@ -7,14 +7,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gccg_ros.geometry import rigid
-from gccg_ros.motion.registration import STIFF, Cloud, Registration, register, thinned
+from gccg_ros.motion.registration import Cloud, Registration, register, thinned
 from gccg_ros.motion.trajectory import UNKNOWN_RATE, Odometry
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.sensors.sweep import Sweep
 
 _KEY_SPACING_M, _KEY_INLIER_SHARE = 10.0, 0.7
-_MIN_STIFFNESS = 0.85
-"""A tunnel or an open plain falls below, and would otherwise read as standing still."""
+_MIN_HOLD, _PLAIN_HOLD = 0.02, 0.08
+"""A tunnel or an open plain stays below the first. From the second on, scans overrule wheels."""
 _MAX_REGISTERED_GAP_S = 1.2
 _GUESS_SPACING_M, _MAX_GUESSES_A_SIDE = 1.0, 6
 _MAX_SPEED_M_S = 90.0
@@ -87,17 +87,19 @@ class MotionEstimator:
         rate_sigma = np.minimum(self._rate_sigma + _ACCELERATION * gap_s, UNKNOWN_RATE)
         coasted_sigma = self._coasted_sigma + (self._rate_sigma + rate_sigma) / 2 * gap_s
         wheels = self._wheel_step(frame.odom_from_base, gap_s)
-        step = _arc(self.twist_per_s * gap_s) if wheels is None else wheels
-        predicted = last.odom_from_base @ step @ base_from_lidar
+        coasted = _arc(self.twist_per_s * gap_s)
+        predicted = last.odom_from_base @ (coasted if wheels is None else wheels) @ base_from_lidar
 
         cloud = None
         if not np.array_equal(sweep.points_base_m, self._last_points_m):  # A frozen LiDAR.
             cloud = self._cloud(sweep, base_from_lidar)
-        reach_m = 2 * coasted_sigma[0] if wheels is None else 0.0
-        target, found = self._register(cloud, predicted, reach_m, frame.stamp_ns)
+        guesses = _along_the_way(predicted, 2 * coasted_sigma[0] if wheels is None else 0.0)
+        if wheels is not None and np.linalg.norm((wheels - coasted)[:3, 3]) > _GUESS_SPACING_M / 2:
+            guesses.append(last.odom_from_base @ coasted @ base_from_lidar)
+        target, found = self._register(cloud, guesses, frame.stamp_ns)
         odom_from_lidar, scanned = predicted, np.zeros((3, 3))
         if target is not None and found is not None:
-            needed = _MIN_STIFFNESS if wheels is None else STIFF
+            needed = _MIN_HOLD if wheels is None else _PLAIN_HOLD
             odom_from_lidar, scanned = _blended(predicted, target, found, needed)
         odom_from_base = odom_from_lidar @ rigid.inverse(base_from_lidar)
         step = rigid.inverse(last.odom_from_base) @ odom_from_base
@@ -124,6 +126,7 @@ class MotionEstimator:
             _levelled(odom_from_base, up, min(moved_m / _LEVELLING_M, 1.0)),
             last.covariance + to_odom @ covariance @ to_odom.T,
             last.distance_m + moved_m,
+            last.loose_m + moved_m * (found is None or bool(found.hold.min() < _PLAIN_HOLD)),
             last.slip_m + slip_m,
             measured=slip_m == 0,
         )
@@ -148,23 +151,23 @@ class MotionEstimator:
         self, sweep: Sweep, base_from_lidar: np.ndarray, odometry: Odometry
     ) -> _PlacedCloud | None:
         cloud, pose = self._cloud(sweep, base_from_lidar), odometry.odom_from_base
-        return cloud and _PlacedCloud(cloud, pose @ base_from_lidar, odometry.stamp_ns)
+        return _PlacedCloud(cloud, pose @ base_from_lidar, odometry.stamp_ns) if cloud else None
 
     def _register(
-        self, cloud: Cloud | None, predicted: np.ndarray, reach_m: float, stamp_ns: int
+        self, cloud: Cloud | None, guesses: list[np.ndarray], stamp_ns: int
     ) -> tuple[_PlacedCloud | None, Registration | None]:
+        """To the first that fits of the key scan, the last one that fitted, and the very last."""
+
         def recent(scan: _PlacedCloud | None) -> bool:
             return scan is not None and stamp_ns - scan.stamp_ns <= _MAX_REGISTERED_GAP_S * 1e9
 
         targets = [self._key, self._previous] if recent(self._previous) else []
         targets += [self._stray] if recent(self._stray) else []
-        count = min(round(reach_m / _GUESS_SPACING_M), _MAX_GUESSES_A_SIDE)
-        ahead_m = np.arange(-count, count + 1) * max(reach_m / max(count, 1), _GUESS_SPACING_M)
-        for target in {id(t): t for t in targets if t}.values() if cloud else ():
-            assert cloud is not None
-            guess = rigid.inverse(target.odom_from_lidar) @ predicted
-            guesses = [guess @ rigid.from_planar(x_m, 0) for x_m in ahead_m]
-            if (found := register(target.cloud, cloud, guesses)) is not None:
+        for target in {id(target): target for target in targets if target}.values():
+            target_from_odom = rigid.inverse(target.odom_from_lidar)
+            if cloud and (
+                found := register(target.cloud, cloud, [target_from_odom @ g for g in guesses])
+            ):
                 return target, found
         return None, None
 
@@ -182,20 +185,27 @@ class MotionEstimator:
         self._previous, self._stray = placed, None
 
 
+def _along_the_way(pose: np.ndarray, reach_m: float) -> list[np.ndarray]:
+    """Guesses ahead of a pose and behind it, the nearest first."""
+    count = min(round(reach_m / _GUESS_SPACING_M), _MAX_GUESSES_A_SIDE)
+    spacing_m = max(reach_m / max(count, 1), _GUESS_SPACING_M)
+    return [
+        pose @ rigid.from_planar(n * spacing_m, 0)
+        for n in sorted(range(-count, count + 1), key=abs)
+    ]
+
+
 def _blended(
-    predicted: np.ndarray, target: _PlacedCloud, found: Registration, min_stiffness: float
+    predicted: np.ndarray, target: _PlacedCloud, found: Registration, min_hold: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The registered pose in the directions that the scans fix, and the prediction in the rest.
 
     Also the projector onto the former, in x, y and yaw.
     """
     registered = target.odom_from_lidar @ found.target_from_source
-    weak = found.directions[:2, found.stiffness < min_stiffness]
-    rest = np.zeros((3, 3))
-    if weak.shape[1] > 1:  # Bare ground fixes neither position nor heading.
-        rest = np.eye(3)
-    elif weak.size:
-        rest[:2, :2] = weak @ weak.T / np.square(weak).sum()
+    weak, rest = found.directions[:, found.hold < min_hold], np.zeros((3, 3))
+    rest[:2, :2] = weak @ weak.T
+    rest[2, 2] = weak.shape[1] == 2  # Bare ground fixes no heading either.
     back = rest @ rigid.to_planar(rigid.inverse(registered) @ predicted)
     return registered @ rigid.from_planar(*back), np.eye(3) - rest
 

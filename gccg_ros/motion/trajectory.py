@@ -30,6 +30,8 @@ class Odometry:
     covariance: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))
     """The sum of all steps' covariances of x, y and yaw, about the origin of `odom`."""
     distance_m: float = 0.0
+    loose_m: float = 0.0
+    """The part of that way which the scans did not plainly fix, so its scale is less certain."""
     slip_m: float = 0.0
     """The sum of the standard deviations of the steps that no sensor measured."""
     measured: bool = True
@@ -68,7 +70,7 @@ class Trajectory:
         share = (stamp_ns - start.stamp_ns) / (end.stamp_ns - start.stamp_ns)
         sums = {
             name: getattr(start, name) + share * (getattr(end, name) - getattr(start, name))
-            for name in ("covariance", "distance_m", "slip_m")
+            for name in ("covariance", "distance_m", "loose_m", "slip_m")
         }
         pose = rigid.interpolate(start.odom_from_base, end.odom_from_base, share)
         return dataclasses.replace(end, stamp_ns=stamp_ns, odom_from_base=pose, **sums)

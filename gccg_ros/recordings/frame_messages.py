@@ -58,7 +58,8 @@ def _merged(scans: tuple[Scan, ...]) -> Scan:
     first = scans[0]
     if len(scans) == 1:
         return first
-    first_from_base, parts, times_s, extras = rigid.inverse(first.base_from_lidar), [], [], []
+    first_from_base, parts, times_s = rigid.inverse(first.base_from_lidar), [], []
+    extras: list[list[np.ndarray]] = []
     for scan in scans:
         real = np.isfinite(scan.points_lidar_m).all(axis=1) & scan.points_lidar_m.any(axis=1)
         parts.append(

@@ -1,6 +1,7 @@
 """Text encoders, which turn a caption or a prompt into (tokens, width) float32."""
 
 import functools
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -25,9 +26,9 @@ class TextEncoder:
             if runtime == "onnx":
                 encode = _onnx_encoder(name, tokens)
             else:
-                from gccg_ros.models.pretrained import clip_text_encoder
-
-                encode = clip_text_encoder(name, tokens)
+                encode = pkgutil.resolve_name("gccg_ros.models.pretrained:clip_text_encoder")(
+                    name, tokens
+                )
         except (OSError, ValueError) as error:
             raise GccgError(
                 f"Cannot load the text encoder '{name}': {error}\nIt is downloaded on first use. "

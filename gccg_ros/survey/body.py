@@ -43,7 +43,7 @@ class Body:
         body = cv2.morphologyEx(body, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
         bands = (body * np.arange(2, _BANDS + 2)).max(axis=1)  # With a margin of one band.
         rows = np.minimum(maximum_filter1d(bands, 5, mode="wrap") * _BAND_ROWS, CLEAR_ROW)
-        grown = np.count_nonzero(rows > self._outline_row + 2 * _BAND_ROWS) > 0
+        grown = bool((rows > self._outline_row + 2 * _BAND_ROWS).any())
         self._outline_row = rows
         return grown
 

@@ -80,8 +80,8 @@ def _nearest_ranges(column: np.ndarray, row: np.ndarray, range_m: np.ndarray) ->
     for i in range(len(row)):
         for beside in range(max(column[i] - 1, 0), min(column[i] + 2, COLUMNS)):
             for cell in range(
-                beside * ROWS + max(row[i] - _BINS_BELOW + 1, 0),
-                beside * ROWS + min(row[i] + 2, ROWS),
+                beside * ROWS + max(row[i] - _BINS_BELOW, 0),
+                beside * ROWS + row[i] + 1,
             ):
                 nearest_m[np.uint32(cell)] = min(nearest_m[np.uint32(cell)], range_m[i])
     return nearest_m
@@ -89,8 +89,15 @@ def _nearest_ranges(column: np.ndarray, row: np.ndarray, range_m: np.ndarray) ->
 
 @kernel
 def _nearest_pixels(image: np.ndarray, u_px: np.ndarray, v_px: np.ndarray) -> np.ndarray:
-    rgb = np.empty((len(u_px), 3), np.uint8)
-    for i in range(len(u_px)):
-        for channel in range(3):
-            rgb[i, channel] = image[int(v_px[i] + 0.5), int(u_px[i] + 0.5), channel]
+    rgb, values = np.empty((len(u_px), 3), np.uint8), image.reshape(-1)
+    firsts = (
+        (v_px + np.float32(0.5)).astype(np.uint32) * np.uint32(image.shape[1])
+        + (u_px + np.float32(0.5)).astype(np.uint32)
+    ) * np.uint32(3)
+    for i, first in enumerate(firsts):
+        rgb[i, 0], rgb[i, 1], rgb[i, 2] = (
+            values[first],
+            values[first + np.uint32(1)],
+            values[first + np.uint32(2)],
+        )
     return rgb

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gccg_ros.compiled import kernel
+from gccg_ros.compiled import inlined, kernel
 from gccg_ros.survey import ground
 from gccg_ros.survey.layers import (
     BARE,
@@ -98,10 +98,10 @@ class Cells:
 def add_weighted(
     sums: np.ndarray, cells: np.ndarray, values: np.ndarray, weights: np.ndarray, moved_m: float
 ) -> None:
-    count = values.shape[1]
+    count, share = values.shape[1], np.float32(moved_m or _STANDSTILL_WEIGHT)
     for i in range(len(cells)):
-        cell, weight = cells[i], weights[i] * (moved_m or _STANDSTILL_WEIGHT)
-        if cell >= 0 and weight > 0 and (moved_m > 0 or sums[cell, count] < weight / 2):
+        cell, weight = np.uint32(cells[i]), weights[i] * share
+        if cells[i] >= 0 and weight > 0 and (moved_m > 0 or sums[cell, count] < weight / 2):
             for channel in range(count):
                 sums[cell, channel] += weight * values[i, channel]
             sums[cell, count] += weight
@@ -117,12 +117,12 @@ def _means(sums: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
     return means
 
 
-@kernel
+@inlined
 def _index(x: int, y: int, corner_x: int, corner_y: int) -> int:
     return ((x + corner_x) & (SIZE - 1)) * SIZE + ((y + corner_y) & (SIZE - 1))
 
 
-@kernel
+@inlined
 def _stands(returns: np.ndarray, cell: int) -> bool:
     standing = returns[cell, _STANDING]
     return standing > _MIN_STANDING_SHARE * (standing + returns[cell, _BARE])
@@ -147,33 +147,37 @@ def _add_returns(
     returns: np.ndarray, cells: np.ndarray, height_m: np.ndarray, moved_m: float, scan: int
 ) -> None:
     """A scan votes once in each cell: for something standing there, or else for bare ground."""
-    for i in range(len(cells)):
-        cell = cells[i]
-        if cell < 0 or height_m[i] <= OBSTACLE_M:
-            continue
-        if returns[cell, _STANDING] + returns[cell, _OVERHUNG] < _SURE:
-            returns[cell, _TOP] = 0
-        returns[cell, _TOP] = max(returns[cell, _TOP], height_m[i])
-        if height_m[i] > _HEADROOM_M:
+    standing, bare, standing_count, bare_count = np.empty_like(cells), np.empty_like(cells), 0, 0
+    for i in range(len(cells)):  # Without branches, which the points' order would defeat.
+        standing[standing_count] = bare[bare_count] = i
+        standing_count += (cells[i] >= 0) & (height_m[i] > OBSTACLE_M)
+        again = (i > 0) & (cells[i] == cells[i - 1])
+        bare_count += (cells[i] >= 0) & (abs(height_m[i]) <= OBSTACLE_M) & ~again
+    for i in standing[:standing_count]:
+        cell, above_m = np.uint32(cells[i]), height_m[i]
+        occupied = returns[cell, _STANDING] + returns[cell, _OVERHUNG] > _SURE
+        returns[cell, _TOP] = max(returns[cell, _TOP] * occupied, above_m)
+        if above_m > _HEADROOM_M:
             returns[cell, _OVERHUNG] = 1
         else:
             _vote(returns, cell, _STANDING, _BARE, moved_m, scan)
-    for i in range(len(cells)):
-        if cells[i] >= 0 and abs(height_m[i]) <= OBSTACLE_M:
-            _vote(returns, cells[i], _BARE, _STANDING, moved_m, scan)
+    for i in bare[:bare_count]:
+        _vote(returns, np.uint32(cells[i]), _BARE, _STANDING, moved_m, scan)
 
 
 @kernel
 def _add_clear(
     returns: np.ndarray, clear: np.ndarray, moved_m: float, scan: int, corner_x: int, corner_y: int
 ) -> None:
-    for x in range(SIZE):
-        for y in range(SIZE):
-            if clear[x >> 1, y >> 1]:
-                _vote(returns, _index(x, y, corner_x, corner_y), _BARE, _STANDING, moved_m, scan)
+    for x in range(ground.SIZE):
+        for y in range(ground.SIZE):
+            if clear[x, y]:
+                first = _index(2 * x, 2 * y, corner_x, corner_y)  # The corner is even.
+                for cell in (first, first + 1, first + SIZE, first + SIZE + 1):
+                    _vote(returns, np.uint32(cell), _BARE, _STANDING, moved_m, scan)
 
 
-@kernel
+@inlined
 def _vote(
     returns: np.ndarray, cell: int, chosen: int, other: int, moved_m: float, scan: int
 ) -> None:
@@ -238,6 +242,8 @@ def _layers(
             standing, bare = returns[cell, _STANDING], returns[cell, _BARE]
             weight = far[cell, _WEIGHT] + near[cell, _WEIGHT]
             sure = standing + bare + returns[cell, _OVERHUNG] + weight > _SURE
+            if standing + bare + returns[cell, _OVERHUNG] + weight == 0:
+                continue
             min_weight, layers[row, column, 10] = _SURE * sure, 255 * sure
             stands = standing > min_weight and _stands(returns, cell)
             overhung = returns[cell, _OVERHUNG] > min_weight and standing <= min_weight

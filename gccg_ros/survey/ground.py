@@ -33,10 +33,10 @@ class GroundSurface:
         """Where that scan found flat ground, or its beams passed low and met nothing."""
 
     def shift(self, x_cells: int, y_cells: int) -> None:
-        matrix = np.array([[1, 0, -y_cells], [0, 1, -x_cells]], np.float32)
-        self._measured = cv2.warpAffine(
-            self._measured, matrix, (SIZE, SIZE), flags=cv2.INTER_NEAREST
-        )
+        kept = tuple(slice(max(cells, 0), max(SIZE + cells, 0)) for cells in (x_cells, y_cells))
+        moved = tuple(slice(max(-cells, 0), max(SIZE - cells, 0)) for cells in (x_cells, y_cells))
+        before, self._measured = self._measured, np.zeros_like(self._measured)
+        self._measured[moved] = before[kept]
 
     def forget(self) -> None:
         self._measured[:] = 0
@@ -63,16 +63,20 @@ def _lines_of_sight() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     dither = ring * 0.618 % 1  # Plain rounding would bend every line toward an axis.
     inward = np.sign(offsets) * np.floor(np.abs(offsets) * (ring - 1) / ring.clip(1) + dither)
     before = np.ravel_multi_index(inward.astype(int) + SIZE // 2, (SIZE, SIZE))
-    range_m = np.float32(np.hypot(*offsets) * CELL_M)
+    range_m = np.asarray(np.hypot(*offsets) * CELL_M, np.float32)
     # A neighbour is never farther out along either axis, so this order suits the cache too.
     outward = np.argsort(np.abs(np.arange(SIZE) - SIZE // 2), kind="stable")
-    return np.int32(np.add.outer(outward * SIZE, outward).ravel()), np.int32(before), range_m
+    return (
+        np.asarray(np.add.outer(outward * SIZE, outward).ravel(), np.uint32),
+        np.asarray(before, np.uint32),
+        range_m,
+    )
 
 
 @kernel
 def _flat_cells(points_m: np.ndarray) -> np.ndarray:
-    """The mean height of each cell's lowest returns, NaN if it has none; infinite if it is rough."""
-    cells = np.empty(points_m.shape[1], np.int32)
+    """The mean of each cell's lowest returns; NaN if it has none, infinite if it is rough."""
+    cells = np.empty(points_m.shape[1], np.uint32)
     lowest_m = np.full(SIZE * SIZE + 1, np.inf, np.float32)
     for i in range(len(cells)):
         x, y = points_m[0, i] / np.float32(CELL_M), points_m[1, i] / np.float32(CELL_M)

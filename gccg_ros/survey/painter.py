@@ -51,7 +51,7 @@ class Painter:
         directions = self.view.directions(points_m)
         visible = np.flatnonzero(usable & ~self._occlusion.hides(directions))
         indices, directions = indices.take(visible), directions.take(visible)
-        rgb = np.float32(self.view.colours(u_px.take(visible), v_px.take(visible)))
+        rgb = np.asarray(self.view.colours(u_px.take(visible), v_px.take(visible)), np.float32)
         if not len(rgb) or np.mean(rgb[::_LEVELLING_STRIDE] > _DARK) < 0.1:
             return False
         known, far = cells.colour_from_afar(indices), directions.row >= CLEAR_ROW
@@ -76,7 +76,7 @@ class Painter:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Cells of bare ground in the camera's view, and points in them in the grid frame."""
         coarse = np.flatnonzero(surface.in_sight)
-        x_m, y_m = (np.float32(np.divmod(coarse, ground.SIZE)) + 0.5) * ground.CELL_M
+        x_m, y_m = (np.asarray(np.divmod(coarse, ground.SIZE), np.float32) + 0.5) * ground.CELL_M
         centres_m = rigid.apply(grid_from_window, np.stack([x_m, y_m, surface.z_m.take(coarse)]))
         camera_m = np.float32(rigid.inverse(self.view.camera_from_grid)[:2, 3:])
         range_m2 = np.square(centres_m[:2] - camera_m).sum(axis=0)
@@ -91,4 +91,4 @@ def _exposure_gain(rgb: np.ndarray, known: np.ndarray, far: np.ndarray) -> np.nd
     if np.count_nonzero(shared) < _MIN_LEVELLING_SAMPLES:
         return np.ones(3, np.float32)
     ratios = (known[shared] + _BLACK_LEVEL) / (rgb[shared] + _BLACK_LEVEL)
-    return np.clip(np.median(ratios, axis=0), 0.4, 2.5) ** _LEVELLED_SHARE
+    return np.clip(np.sort(ratios.T)[:, len(ratios) // 2], 0.4, 2.5) ** _LEVELLED_SHARE

@@ -7,6 +7,8 @@ from gccg_ros.compiled import kernel
 _MEMORY = 0.8
 """The share of a laser's past returns that is kept at each scan."""
 _MIN_RETURNS = 30
+GAIN_STRIDE = 7
+"""No LiDAR's number of lasers is a multiple of it, so each has its turn in any order of points."""
 _BRIGHTEST = 3.0
 """Times the usual. A reflector must not set a laser's gain."""
 
@@ -22,7 +24,7 @@ class LaserGains:
     def level(self, laser: np.ndarray, intensity: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Reflectance, 1 for usual ground; NaN for a laser that has hardly met the ground.
 
-        `known` is that of each return's cell so far, or NaN.
+        `known` is that of every GAIN_STRIDE-th return's cell so far, or NaN.
         """
         if (missing := int(laser.max(initial=-1)) + 1 - len(self._sums)) > 0:
             self._sums = np.pad(self._sums, ((0, missing), (0, 0)))
@@ -35,18 +37,16 @@ def _level(
     sums: np.ndarray, laser: np.ndarray, intensity: np.ndarray, known: np.ndarray
 ) -> np.ndarray:
     ceiling = np.where(sums[:, 2] > _MIN_RETURNS, _BRIGHTEST * sums[:, 0] / sums[:, 1], np.inf)
-    total, count = 0.0, 0
-    for value in known:
-        if np.isfinite(value):
-            total, count = total + value, count + 1
-    usual = total / count if count else 1.0  # Holds the scale, which would otherwise wander.
-    for i in range(len(laser)):
-        sums[laser[i], 0] += min(intensity[i], ceiling[laser[i]])
-        sums[laser[i], 1] += known[i] / usual if np.isfinite(known[i]) else 1.0
-        sums[laser[i], 2] += 1
+    found = known[np.isfinite(known)]
+    usual = found.mean() if len(found) else 1.0  # Holds the scale, which would otherwise wander.
+    for sample, value in enumerate(known):
+        own = np.uint32(laser[sample * GAIN_STRIDE])
+        sums[own, 0] += min(intensity[sample * GAIN_STRIDE], ceiling[own])
+        sums[own, 1] += value / usual if np.isfinite(value) else 1.0
+        sums[own, 2] += GAIN_STRIDE
     scale = np.where(sums[:, 2] > _MIN_RETURNS, sums[:, 1] / sums[:, 0], np.nan)
     levelled = np.empty(len(laser), np.float32)
     for i in range(len(laser)):
-        value = intensity[i] * scale[laser[i]]
+        value = intensity[i] * scale[np.uint32(laser[i])]
         levelled[i] = _BRIGHTEST if value > _BRIGHTEST else value
     return levelled

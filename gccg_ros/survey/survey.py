@@ -15,7 +15,7 @@ from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.conditions import GroundWarp, RecentScans, hand_set_warp, unprojected_layers
 from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEY_LAYERS
 from gccg_ros.survey.painter import Painter
-from gccg_ros.survey.reflectance import LaserGains
+from gccg_ros.survey.reflectance import GAIN_STRIDE, LaserGains
 
 SURROUNDINGS = Layout(
     grid=Grid(size_px=cells.SIZE, extent_m=cells.SIZE * cells.CELL_M, anchor="robot")
@@ -60,7 +60,9 @@ class Survey:
 
         self._points_grid_m = rigid.apply(rigid.inverse(base_from_grid), sweep.points_base_m)
         self._looking = [self._painters[number] for number in range(len(views))]
-        obstacle, uncoloured = height_m > cells.OBSTACLE_M, np.ones(len(height_m), bool)
+        # A bank hides what is behind it, and so does a car that stands downhill, below the plane.
+        obstacle = np.maximum(self._points_grid_m[2], height_m / 3) > cells.OBSTACLE_M
+        uncoloured = np.ones(len(height_m), bool)
         coloured, colours, self.lit = [], [], False
         for painter, view in zip(self._looking, views, strict=True):
             visible, rgb = painter.look(view, self._points_grid_m, obstacle)
@@ -68,7 +70,9 @@ class Survey:
                 self._cells, self._ground, rigid.inverse(window_from_grid), moved_m
             ):
                 # From above, it is the top of a thing that shows.
-                weights = np.square(height_m.take(visible)) * obstacle.take(visible)
+                weights = np.square(above_m := height_m.take(visible)) * (
+                    above_m > cells.OBSTACLE_M
+                )
                 cells.add_weighted(
                     self._cells.upright, indices.take(visible), rgb * painter.gain, weights, moved_m
                 )
@@ -126,7 +130,9 @@ class Survey:
     ) -> None:
         low = np.abs(height_m) < cells.ON_THE_GROUND_M
         usable = np.flatnonzero(low & (sweep.intensity > 0) & (indices >= 0))
-        indices, known = indices.take(usable), self._cells.reflectance(indices.take(usable))
+        known = self._cells.reflectance(indices.take(usable[::GAIN_STRIDE]))
         values = self._gains.level(sweep.laser.take(usable), sweep.intensity.take(usable), known)
         # Near returns weigh more by their number alone.
-        self._cells.add_reflectance(indices, values, np.float32(np.isfinite(values)), moved_m)
+        self._cells.add_reflectance(
+            indices.take(usable), values, np.asarray(np.isfinite(values), np.float32), moved_m
+        )

@@ -3,56 +3,38 @@
 python test/benchmarks/calibration.py KITTI_DRIVE...
 """
 
-import dataclasses
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from gccg_ros.calibration.agreement import Outlines, turn_of
-from gccg_ros.calibration.monitor import CalibrationMonitor
 from gccg_ros.calibration.refine import refine
 from gccg_ros.calibration.verdict import State
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.patch import Layout
 from gccg_ros.recordings.kitti import KittiDrive
-from gccg_ros.survey.settings import SurveySettings
-from gccg_ros.surveyor import Surveyor
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from calibration_steps import scans_and_images, states, turned
 
 STARTS_EVERY, WAIT_FRAMES = 30, 40
 
 
-def turned(projection, error_deg):
-    """As if the stated camera had to be turned by `error_deg` to become the true one."""
-    view = projection.sighting.view
-    view = dataclasses.replace(view, camera_from_grid=turn_of(error_deg) @ view.camera_from_grid)
-    return dataclasses.replace(
-        projection, sighting=dataclasses.replace(projection.sighting, view=view)
-    )
-
-
-def states(projections):
-    monitor = CalibrationMonitor()
-    for projection in projections:
-        yield monitor.status.state
-        monitor.observe(projection)
-
-
-def frames_to_flag(projections):
-    return next((n for n, state in enumerate(states(projections)) if state is State.BAD), None)
+def frames_to_flag(steps):
+    return next((n for n, state in enumerate(states(steps), 1) if state is State.BAD), None)
 
 
 def main(path):
-    drive, surveyor = KittiDrive(Path(path)), Surveyor(Layout(), SurveySettings(scans=1))
-    true = [surveyor.observe(drive.frame(number)) for number in drive.numbers]
+    drive = KittiDrive(Path(path))
+    true = scans_and_images(drive, drive.numbers)
     starts = range(0, len(true) - 30, STARTS_EVERY)
     found = list(states(true))
     print(drive.name, {state.value: found.count(state) for state in State})
     for error_deg in (np.zeros(3), *(sign * 2 * axis for axis in np.eye(3) for sign in (1, -1))):
-        wrong = [turned(projection, error_deg) for projection in true]
+        wrong = [turned(step, error_deg) for step in true]
         try:
-            turn = turn_of(refine([Outlines(p.sighting) for p in wrong[::2]]).turn_deg)
+            turn = turn_of(refine([Outlines(p[0]) for p in wrong[::2]]).turn_deg)
             left = rigid.to_twist(rigid.inverse(turn_of(error_deg)) @ turn)[3:]
             recovered = f"{np.degrees(np.linalg.norm(left)):.2f} degrees off"
         except GccgError as error:

@@ -17,6 +17,7 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import SEEN, resample
+from gccg_ros.localizer import Localizer
 from gccg_ros.matching.matcher import Matcher
 from gccg_ros.pipeline import Pipeline, PipelineSettings, Result
 from gccg_ros.simulation.drive import LOOKAHEAD_M, PERIOD_S, SimulatedDrive
@@ -127,7 +128,8 @@ def _score_drive(
     if number % 2 == 0:
         setups[f"{main}, wrong map"] = matchers[main], trial.wrong_imagery
     errors: dict[str, list[PoseError]] = {name: [] for name in setups}
-    localizers, flagged = {}, False
+    localizers: dict[str, Localizer] = {}
+    flagged = False
     for result, truth in trial.steps:
         if not localizers:
             start = random_start(trial.rng, truth, settings)

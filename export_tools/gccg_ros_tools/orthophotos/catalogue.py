@@ -81,7 +81,7 @@ class Catalogue:
 
 
 def _onward(journey_m: np.ndarray, lines_m: list[np.ndarray]) -> list[tuple[int, np.ndarray]]:
-    """The lines that pass its end, by number, each from there on in a direction that it can take."""
+    """The lines that pass its end, by number, each from there on, if the turn is possible."""
     heading, found = journey_m[-1] - journey_m[-6:][0], []
     for number, line_m in enumerate(lines_m):
         apart_m = np.linalg.norm(line_m - journey_m[-1], axis=1)

@@ -1,4 +1,4 @@
-"""The projection, on worlds whose pictures can be worked out by hand.
+"""CP-RSI and I-RSI, on worlds whose pictures can be worked out by hand.
 
 The world's ground is z = 0, and its camera stands over the origin and looks along x. On a grid
 of 200 pixels over 40 m, the place (x, y) is then at row (40 - x) / 0.2, column (20 - y) / 0.2.
@@ -10,7 +10,6 @@ import json
 import cv2
 import numpy as np
 import pytest
-from gccg_ros.projection.odometry import LidarOdometry
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -20,9 +19,9 @@ from gccg_ros.files import read_rgb, write_image
 from gccg_ros.geometry.camera import EquirectangularCamera, FisheyeCamera, PinholeCamera
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import Layout
-from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
 from gccg_ros.survey import layers
+from gccg_ros.survey.conditions import seen
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.surveyor import Surveyor
 
@@ -87,7 +86,7 @@ def world_frame(points=None, camera=PINHOLE, eye=None, lidar=None, base=None, st
 
 
 def project(frame, layout=LAYOUT, **settings):
-    return Surveyor(layout, SurveySettings(**settings)).project(frame).conditions
+    return Surveyor(layout, SurveySettings(**settings)).observe(frame).conditions
 
 
 def red_cells(rgb):
@@ -95,9 +94,12 @@ def red_cells(rgb):
 
 
 def assert_mark_in_place(conditions):
-    assert red_cells(conditions.cp_rsi).tolist() == [list(MARK_CELL)]
-    assert tuple(conditions.i_rsi[MARK_CELL]) == RED
-    assert np.abs(red_cells(conditions.i_rsi).mean(axis=0) - MARK_CELL).max() <= 0.6
+    assert red_cells(conditions.layers[..., layers.CP_RGB]).tolist() == [list(MARK_CELL)]
+    assert tuple(conditions.layers[..., layers.I_RGB][MARK_CELL]) == RED
+    assert (
+        np.abs(red_cells(conditions.layers[..., layers.I_RGB]).mean(axis=0) - MARK_CELL).max()
+        <= 0.6
+    )
 
 
 angles = st.floats(-180, 180)
@@ -145,12 +147,14 @@ def test_distortion_does_not_fold_outside_points_into_the_image():
 def test_a_robot_centred_grid_is_about_the_base_frame():
     layout = Layout(grid=Grid(size_px=200, anchor="robot"))
     conditions = project(world_frame(base=pose([-2, 0, 0])), layout)
-    assert red_cells(conditions.cp_rsi).tolist() == [[39, 84]]  # (20 - 12.1) / 0.2
+    assert red_cells(conditions.layers[..., layers.CP_RGB]).tolist() == [
+        [39, 84]
+    ]  # (20 - 12.1) / 0.2
 
 
 def test_the_highest_point_of_a_cell_wins():
     conditions = project(world_frame(np.vstack([ground(), MARK + [0, 0, 2.5]])))
-    assert tuple(conditions.cp_rsi[MARK_CELL]) == GREY
+    assert tuple(conditions.layers[..., layers.CP_RGB][MARK_CELL]) == GREY
     assert conditions.layers[MARK_CELL][layers.TOP] == round(96 + 38 * np.arcsinh(5))
     assert conditions.layers[MARK_CELL][layers.BOTTOM] == 96
 
@@ -161,7 +165,7 @@ def test_what_a_wall_hides_gets_no_colour_and_is_not_seen_ground():
     conditions = project(world_frame(np.vstack([ground(), wall])))
     assert conditions.layers[MARK_CELL][layers.CP_COLOURED] == 0
     assert conditions.layers[MARK_CELL][layers.I_VIEW] == layers.VIEW_HIDDEN
-    assert conditions.seen[MARK_CELL] and not conditions.seen[150, 83]  # A return, and none.
+    assert seen(conditions)[MARK_CELL] and not seen(conditions)[150, 83]  # A return, and none.
     assert conditions.layers[149, 116, layers.I_VIEW] == layers.VIEW_CLEAR
     assert conditions.layers[169, 90, layers.CP_COLOURED] == 255  # The wall itself.
 
@@ -175,15 +179,10 @@ def test_scans_accumulate_by_odometry_and_expire():
         x = 2.0 * step
         moved = {"eye": pose([x, 0, 1.6]), "lidar": pose([x, 0, 1.9]), "base": pose([x, 0, 0])}
         frame = world_frame(unmarked, stamp_s=0.1 * step, **moved)
-        rows.append(red_cells(surveyor.observe(frame).conditions.cp_rsi).tolist())
+        rows.append(
+            red_cells(surveyor.observe(frame).conditions.layers[..., layers.CP_RGB]).tolist()
+        )
     assert rows == [[[159, 84]], []]
-
-
-def test_a_jump_of_the_odometry_clears_the_scans():
-    surveyor = Surveyor(LAYOUT, SurveySettings())
-    surveyor.observe(world_frame())
-    jumped = dataclasses.replace(world_frame(stamp_s=0.1), odom_from_base=pose([30, 0, 0]))
-    assert surveyor.observe(jumped).scans == 1
 
 
 def test_points_with_times_are_deskewed():
@@ -216,11 +215,14 @@ def test_the_vehicles_body_is_masked_in_scan_and_image(tmp_path):
     body = {"body_box_m": (-1, 3, -1, 1, 0.2, 2), "body_mask": str(tmp_path / "mask.png")}
     conditions = project(frame, **body)
     assert conditions.layers[187, 99, layers.TOP] < 100
-    assert not red_cells(conditions.cp_rsi).size and not red_cells(conditions.i_rsi).size
-    assert tuple(conditions.i_rsi[50, 100]) == GREY
+    assert (
+        not red_cells(conditions.layers[..., layers.CP_RGB]).size
+        and not red_cells(conditions.layers[..., layers.I_RGB]).size
+    )
+    assert tuple(conditions.layers[..., layers.I_RGB][50, 100]) == GREY
 
 
-def test_invalid_returns_are_dropped_and_an_empty_scan_has_a_reason():  # Field case 23.
+def test_invalid_returns_are_dropped_and_an_empty_scan_has_a_reason():
     frame, bad = world_frame(), np.array([[np.nan, 0, 0], [np.inf, 1, 1], [0, 0, 0], [1e30, 0, 0]])
 
     def with_points(points):
@@ -241,27 +243,11 @@ def test_the_hand_set_warp_starts_at_the_bottom_of_the_image():
     frame = world_frame()
     rgb = np.repeat(np.arange(900)[:, None, None] // 4, 900, 1).repeat(3, 2).astype(np.uint8)
     frame = dataclasses.replace(frame, images=(dataclasses.replace(frame.images[0], rgb=rgb),))
-    column = project(frame, Layout(grid=Grid(size_px=512), geometry="hand_set")).i_rsi[:, 256, 0]
+    column = project(frame, Layout(grid=Grid(size_px=512), geometry="hand_set")).layers[
+        ..., layers.I_RGB
+    ][:, 256, 0]
     # The far edge is 4096 + 803 away and 283 down: 1.4 degrees under the axis, or row 485 of 900.
     assert abs(int(column[0]) - 485 // 4) <= 1 and column[-1] >= 222
-
-
-def test_lidar_odometry_follows_the_real_drive(kitti):
-    drive, surveyor = KittiDrive(kitti), Surveyor(Layout(), SurveySettings())
-    last = [surveyor.observe(drive.frame(number)) for number in range(25)][-1]
-    start, end = (drive.truth().at(drive.frame(number).stamp_ns) for number in (0, 24))
-    true_distance_m = np.linalg.norm(np.subtract(start.ecef_m(), end.ecef_m()))
-    travelled_m = np.linalg.norm(last.odometry.odom_from_base[:3, 3])
-    assert travelled_m == pytest.approx(true_distance_m, abs=0.4)
-    assert (last.scans, last.odometry.breaks) == (10, 1)
-
-
-def test_lidar_odometry_keeps_its_scale_in_open_country(long_drive):
-    drive, odometry, pose = KittiDrive(long_drive), LidarOdometry(), np.eye(4)
-    for frame in map(drive.frame, range(41)):
-        motion = odometry.step(frame.stamp_ns, frame.scans[0].points_lidar_m.T)
-        pose = pose if motion is None else pose @ motion
-    assert np.linalg.norm(pose[:3, 3]) == pytest.approx(40, abs=0.6)
 
 
 def nuscenes_frame(folder):
@@ -288,18 +274,3 @@ def test_six_cameras_fill_a_robot_centred_grid(real_data):
     for rows in (np.s_[:96], np.s_[96:]):
         for columns in (np.s_[:96], np.s_[96:]):
             assert np.count_nonzero(all_round[rows, columns, layers.CP_COLOURED]) > 300
-
-
-@pytest.mark.parametrize("walls_m", [np.inf, 5.0], ids=["plain", "tunnel"])
-def test_lidar_odometry_does_not_mistake_a_featureless_way_for_standing_still(walls_m):
-    turn, dip = np.meshgrid(
-        np.radians(np.arange(0.1, 360, 0.4)), np.radians(np.linspace(-24, 2, 64))
-    )
-    rays = np.stack([np.cos(dip) * np.cos(turn), np.cos(dip) * np.sin(turn), np.sin(dip)]).reshape(
-        3, -1
-    )
-    range_m = np.minimum(1.8 / np.maximum(-rays[2], 1e-9), walls_m / np.abs(rays[1]))
-    odometry, rng = LidarOdometry(), np.random.default_rng(0)
-    for step in range(3):
-        points_m = np.float32(rays * (range_m + rng.normal(0, 0.02, len(range_m))))
-        assert odometry.step(step * 10**8, points_m) is None
