@@ -19,7 +19,7 @@ from gccg_ros.matching.matcher import Matcher
 from gccg_ros.motion.trajectory import Trajectory, unknown_motion
 from gccg_ros.surveyor import Observation
 
-_SHARED_ERROR = np.diag([0.08, 0.08, math.radians(0.2)]) ** 2
+_SHARED_ERROR = np.diag([0.06, 0.06, math.radians(0.1)]) ** 2
 """What every match of a drive has in common, such as the calibration's."""
 _MAP_WARP_M = 200.0
 """The map's error changes over about this distance, which turns it a little too."""

@@ -14,6 +14,7 @@ from gccg_ros.cli.map_picture import MapPicture
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.pipeline import Pipeline
 from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.survey.layers import CP_RGB
 
 SIDE_PX, EVERY = 160, 5
 
@@ -32,12 +33,12 @@ def main(folder, out):
     pipeline.localize_from(start, open_map(str(folder / "aerial.tif")))
     for number in drive.numbers:
         result = pipeline.process(frame := drive.frame(number))
-        track.note(result.fix)
+        track.note(result.fix, result.observation)
         if number % EVERY == 0:
-            on_map = track.draw(pipeline.localizer, result.fix, result.observation)
+            on_map = track.draw(pipeline.localizer, result.fix)
             tiles = [
                 titled(frame.images[0].rgb[:, 164:-164], "Camera", 2 * SIDE_PX),
-                titled(result.observation.conditions.cp_rsi, "Coloured LiDAR"),
+                titled(result.observation.conditions.layers[..., CP_RGB], "Coloured LiDAR"),
                 titled(result.overhead.image, "Generated"),
                 titled(on_map, f"Pose: {result.fix.reason.value}"),
             ]

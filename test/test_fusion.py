@@ -42,6 +42,7 @@ def track(
     bias_deg=0.0,
     lost=None,
     step_m=1.0,
+    stretch_share=0.5,
 ):
     """A row for each frame. `peaks(frame)` lists each peak's height, and its place ahead of and
     left of the truth. `lost` has, by frame, how far and how uncertainly the odometry slips."""
@@ -75,12 +76,8 @@ def track(
                 for height, x, y in sorted(peaks(number), reverse=True)
             ]
             modes = [mode for mode in modes if covers(search, mode.map_from_base)]
-            tracker.update(
-                Match(
-                    tuple(modes),
-                    modes[0].height - [*(m.height for m in modes), 4][1] if modes else 0,
-                )
-            )
+            lead = modes[0].height - [*(mode.height for mode in modes), 4][1] if modes else 0
+            tracker.update(Match(tuple(modes), lead, lambda lead=lead: lead * stretch_share))
         estimate, covariance = tracker.estimate()
         reason = judge(tracker.findings(covariance, False, True))
         rows.append(Row(reason, rigid.to_planar(rigid.inverse(estimate) @ truth), covariance))
@@ -136,8 +133,16 @@ def test_a_road_that_repeats_is_never_believed_and_its_covariance_holds_both_pla
 
 
 def test_a_faint_peak_is_believed_only_when_other_ground_agrees():
-    rows = track(130, lambda _: [(5.6, 0, 0), (4.6, -14, 9)])
-    assert reasons(rows[:90]) == {Reason.AMBIGUOUS} and rows[-1].reason is Reason.OK
+    rows = track(170, lambda _: [(6.2, 0, 0), (4.6, -14, 9)])
+    assert reasons(rows[:100]) == {Reason.AMBIGUOUS} and rows[-1].reason is Reason.OK
+
+
+def test_a_likeness_that_only_one_stretch_shows_is_not_believed():
+    def peaks(_):
+        return [(8.0, 0, 0), (5.6, -14, 0)]
+
+    assert track(40, peaks)[-1].reason is Reason.OK
+    assert reasons(track(40, peaks, stretch_share=-0.3)) == {Reason.AMBIGUOUS}
 
 
 def test_ok_ends_ten_metres_after_the_last_confirmation_and_returns_with_the_next():

@@ -29,12 +29,24 @@ def test_it_is_a_north_up_cog_that_lies_on_the_imagery(mosaic, long_drive):
     assert [path.name for path in mosaic.parent.iterdir()] == ["first.tif"]
 
 
-def test_the_real_drives_mosaic_lies_on_its_aerial_image_across_the_road(
-    kitti, real_data, tmp_path
-):
+def errors_m(out, drive):
+    """Of the `ok` rows."""
+    truth = KittiDrive(drive).truth()
+    return [
+        np.hypot(
+            *LocalFrame(truth.at(int(row["stamp"].replace(".", "")))).to_local(
+                GeoPose(float(row["lat"]), float(row["lon"]))
+            )[:2, 3]
+        )
+        for row in poses(out)
+        if row["reason"] == "ok"
+    ]
+
+
+def test_the_real_drives_mosaic_lies_where_its_track_does(kitti, tmp_path):
     gccg("mosaic", kitti, "--out", tmp_path / "real.tif")
-    (_, left_m), _ = offset_m(tmp_path / "real.tif", real_data("kitti/aerial_0002.tif"), kitti, 37)
-    assert abs(left_m) < 1.5  # Along these 38 frames of straight road, the edges fit anywhere.
+    gccg("run", kitti, "--map", tmp_path / "real.tif", "--frames", "15:", "--out", tmp_path / "out")
+    assert len(errors := errors_m(tmp_path / "out", kitti)) >= 10 and max(errors) < 0.3
 
 
 def test_a_drive_the_other_way_in_other_light_localizes_on_seen_pixels_alone(mosaic, tmp_path):
@@ -51,13 +63,8 @@ def test_a_drive_the_other_way_in_other_light_localizes_on_seen_pixels_alone(mos
         gccg("run", drive, "--map", imagery, "--frames", "50:", "--out", tmp_path / name)
     assert poses(tmp_path / "own") == poses(tmp_path / "other")
 
-    errors_m, truth = [], KittiDrive(drive).truth()
-    for row in poses(tmp_path / "own"):
-        if row["reason"] == "ok":
-            true = truth.at(round(float(row["stamp"]) * 10) * 10**8)
-            found = LocalFrame(true).to_local(GeoPose(float(row["lat"]), float(row["lon"])))
-            errors_m.append(np.hypot(*found[:2, 3]))
-    assert len(errors_m) >= 15 and np.median(errors_m) < 0.5 and max(errors_m) < 1
+    errors = errors_m(tmp_path / "own", drive)
+    assert len(errors) >= 15 and np.median(errors) < 0.5 and max(errors) < 1
 
 
 def test_poses_can_come_from_the_localizer_or_from_odometry(long_drive, tmp_path):

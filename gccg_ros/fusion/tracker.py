@@ -14,17 +14,22 @@ from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 
 _FIRST_WIN_M, _OVERRULING_WIN_M = 7.0, 20.0
 """The way over which a peak must stay the best; and if it contradicts the track or the start."""
-_WON_M, _DISTINCT_HEIGHT, _DISTINCT_LEAD_SHARE = (20.0, 100.0), (6.6, 5.5), (0.2, 0.15)
-"""What it needs after each way, the second of which has filled the survey with other ground.
-They were set on real drives laid on other real roads."""
+_DISTINCT_HEIGHT, _DISTINCT_LEAD_SHARE = 6.0, 0.2
+_DISTINCT_LEADS, _WON_M = (3.7, 3.0), (50.0, 150.0)
+"""Of its lead plus twice its stretches', after each of those ways. All were set on real drives
+laid on other real roads."""
+_MAX_STRETCH_LEAD = 1.2
+_HOPELESS = 0.6
+"""Below this distinctness, the stretches are not worth their searches."""
 _GATE_SIGMAS = 3.5
 _MAX_TRAILING = 1.0
 """How far the track's own peak may lie below the best and still support it."""
 _ODDS_PER_HEIGHT = 2.0
 _NEIGHBOURHOOD = np.diag([5.0, 5.0, math.radians(3)]) ** 2
 """Rival peaks this near the track make a match less certain in their direction."""
-_PEAK_WIDENING = 1.3
-_MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.1)]) ** 2
+_MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.25)]) ** 2
+_FAITHFUL_HEIGHT = 14.0
+"""Of a peak where the map shows just what the survey does."""
 _INDEPENDENT_M = 30.0
 """Successive surveys overlap, so a match counts by the way since the last, over this."""
 _HELD_SIDEWAYS_M, _HELD_ALONG_M, _HELD_YAW_RAD = 1.5, 10.0, math.radians(2)
@@ -184,9 +189,7 @@ class Tracker:
             return track.sigmas(track.innovation(mode.map_from_base), _covariance(mode))
 
         best, candidate = match.modes[0], self._candidate
-        if (
-            distinctness(best.height, match.lead, 0.0) < 1
-        ):  # Then the prior has a say in which is the best guess.
+        if match.lead < _MAX_TRAILING:  # Then the prior has a say in which is the best guess.
             excess = [max(sigmas(self._track, mode) ** 2 - 6, 0) / 2 for mode in match.modes]
             odds = [_ODDS_PER_HEIGHT * mode.height for mode in match.modes]
             best = match.modes[np.subtract(odds, excess).argmax()]
@@ -202,7 +205,7 @@ class Tracker:
             candidate.first_m = self._way_m
         won_m = self._way_m - candidate.first_m
         if best is match.modes[0]:
-            candidate.distinctness = distinctness(best.height, match.lead, won_m)
+            candidate.distinctness = distinctness(match, won_m)
         if candidate.distinct and won_m >= (
             _FIRST_WIN_M if candidate.agrees else _OVERRULING_WIN_M
         ):
@@ -211,19 +214,25 @@ class Tracker:
             self._doubt_m = self._slip_m = 0.0
 
 
-def distinctness(height: float, lead: float, won_m: float) -> float:
+def distinctness(match: Match, won_m: float) -> float:
     """Of a peak that has been the best over that way, as a share of what it takes to be believed.
 
-    The lead counts against the height: on a road that repeats, high peaks differ by chance.
+    The lead also counts against the height: on a road that repeats, high peaks differ by chance.
     """
-    needed_height = np.interp(won_m, _WON_M, _DISTINCT_HEIGHT)
-    needed_lead = np.interp(won_m, _WON_M, _DISTINCT_LEAD_SHARE) * max(height, needed_height)
-    return float(min(height / needed_height, lead / needed_lead))
+    height, needed = (
+        max(match.modes[0].height, 1e-6),
+        float(np.interp(won_m, _WON_M, _DISTINCT_LEADS)),
+    )
+    share = min(height / _DISTINCT_HEIGHT, match.lead / height / _DISTINCT_LEAD_SHARE)
+    if share < _HOPELESS:
+        return share
+    stretch_lead = np.clip(match.stretch_lead(), -_MAX_STRETCH_LEAD, _MAX_STRETCH_LEAD)
+    return min(share, float(match.lead + 2 * stretch_lead) / needed)
 
 
 def _covariance(mode: Mode) -> np.ndarray:
-    """The peak's shape allows for noise, but not for roofs that lean or crowns that have grown."""
-    return _PEAK_WIDENING**2 * mode.covariance + _MATCH_FLOOR
+    """The peak's shape allows for noise. The lower it is, the more has leaned, grown or changed."""
+    return (mode.covariance + _MATCH_FLOOR) * (_FAITHFUL_HEIGHT / max(mode.height, MIN_HEIGHT)) ** 2
 
 
 def _with_curvature(covariance: np.ndarray) -> np.ndarray:

@@ -23,12 +23,12 @@ from gccg_ros.geometry.patch import EMPTY, GENERATED, SEEN, Patch, resample
 from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 from gccg_ros.survey import layers
 
-PIXEL_M, TILE_PX = 0.2, 256
+PIXEL_M, TILE_PX = 0.2, 128
 MAX_CARRY_M = 100.0
 """How far odometry may carry a known pose."""
 _MARGIN_PX = 48
 _TONE_SCALE_M, _BLACK_LEVEL, _PLAIN_GREY = 3.0, 20, 130
-_MIN_GROUND_VIEW = 40
+_MIN_GROUND_VIEW = 60
 """From farther than this code stands for, the camera smears the ground."""
 _MAX_IMAGES_A_TILE = 64
 
@@ -53,6 +53,8 @@ class _Kept:
     station: int
     grid: Grid
     base_from_grid: np.ndarray
+    outline: np.ndarray
+    """(3, N): column, row and 1 of the corners of what it shows."""
     generated: bool
     place: tuple[int, int]
     """Where its RGB and rank lie in the file, and their size."""
@@ -83,11 +85,8 @@ class Mosaic:
         tiles = defaultdict(list)
         for kept in self._kept:
             if kept.station in poses:
-                corners = np.array(
-                    [[0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]
-                ) * kept.grid.size_px + [[0], [0], [1]]
                 map_from_grid = rigid.affine(poses[kept.station] @ kept.base_from_grid)
-                east_m, north_m, _ = map_from_grid @ kept.grid.metres_from_pixel() @ corners
+                east_m, north_m, _ = map_from_grid @ kept.grid.metres_from_pixel() @ kept.outline
                 touched = np.asarray(np.array([east_m, -north_m]) // (TILE_PX * PIXEL_M), np.int64)
                 for column, row in itertools.product(*(range(min(a), max(a) + 1) for a in touched)):
                     tiles[column, row].append(kept)
@@ -140,11 +139,17 @@ class Mosaic:
         rank: np.ndarray,
         generated: bool,
     ) -> None:
+        if not rank.any():
+            return
+        hull = cv2.convexHull(cv2.findNonZero(rank)).reshape(-1, 2)
+        outline = np.vstack([hull.T, np.ones(len(hull))])
         odom_from_base = rigid.planar(self.stations[-1].odometry.odom_from_base)
         base_from_grid = rigid.inverse(odom_from_base) @ rigid.planar(odom_from_grid)
         packed = lz4.block.compress(np.dstack([rgb, rank]).tobytes())
         place = self._scratch.seek(0, 2), self._scratch.write(packed)
-        self._kept.append(_Kept(len(self.stations) - 1, grid, base_from_grid, generated, place))
+        self._kept.append(
+            _Kept(len(self.stations) - 1, grid, base_from_grid, outline, generated, place)
+        )
 
     def _read(self, kept: _Kept) -> np.ndarray:
         self._scratch.seek(kept.place[0])

@@ -76,8 +76,12 @@ def _resample(
     # Pure black is how most imagery without a nodata value ends.
     red, green, blue, alpha = cv2.split(window)
     alpha = alpha * ((alpha > 127) & ((alpha < SEEN) | (red | green | blue > 0)))
+    if not (seen := alpha == SEEN).all():  # Only what was seen may blend into a cell's colour.
+        window = cv2.copyTo(window, seen.view(np.uint8), np.zeros(window.shape, np.uint8))
     alpha = warp(alpha, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
     rgba = warp(window, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
     rgba = cv2.copyTo(rgba, (alpha == SEEN).view(np.uint8), np.zeros_like(rgba))
+    rim = np.nonzero((alpha == SEEN) & (rgba[..., 3] < SEEN))
+    rgba[rim] = np.minimum(rgba[rim] * (SEEN / rgba[rim][:, 3:].clip(1)), 255)
     rgba[..., 3] = alpha
     return rgba

@@ -1,5 +1,6 @@
 """The scores of a template at every pose of a search, by FFT."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -28,6 +29,22 @@ class Template:
     base_from_grid: np.ndarray
     groups: Sequence[tuple[slice, float]]
     """Channels that are scored together, and their weight."""
+
+    @property
+    def energy(self) -> np.ndarray:
+        """Each cell's share of the whole."""
+        parts = [
+            weight**2 * np.square(self.features[group]).sum(axis=0) for group, weight in self.groups
+        ]
+        return (total := functools.reduce(np.add, parts)) / max(total.sum(), 1e-12)
+
+    def halves(self, forward: np.ndarray) -> list["Template"]:
+        """What lies behind its centre of energy and ahead of it. `forward` is in the base frame."""
+        ahead_m = np.dstack(_GRID.cell_centres_m()) @ (forward @ self.base_from_grid[:2, :2])
+        front = ahead_m > (ahead_m * self.energy).sum()
+        return [
+            dataclasses.replace(self, features=self.features * part) for part in (~front, front)
+        ]
 
 
 @dataclass(frozen=True)
@@ -67,11 +84,7 @@ def correlate(
     share that lies on the map, so that a wrong pose scores alike at the map's edge and inside it.
     """
     size = cv2.getOptimalDFTSize(TEMPLATE_CELLS + 2 * math.ceil(search.reach_m / CELL_M))
-    side, turns_rad = size - TEMPLATE_CELLS + 1, search.turns_rad
-    energy = sum(
-        w**2 * np.square(template.features[group]).sum(axis=0) for group, w in template.groups
-    )
-    energy /= np.sum(energy)
+    side, turns_rad, energy = size - TEMPLATE_CELLS + 1, search.turns_rad, template.energy
     surfaces, corner, weights = {}, None, None
     middle = len(turns_rad) // 2
     for index in (*range(middle, len(turns_rad)), *range(middle - 1, -1, -1)):

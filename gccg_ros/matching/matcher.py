@@ -1,5 +1,6 @@
 """Lays the whole survey on the map, by a sum of cues."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +15,7 @@ from gccg_ros.geometry.patch import EMPTY, SEEN, Patch, resample
 from gccg_ros.matching import cues
 from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template, correlate, whitened
 from gccg_ros.matching.map_features import MapFeatures, cell_grid
-from gccg_ros.matching.modes import find_modes
+from gccg_ros.matching.modes import find_modes, lead_at
 from gccg_ros.matching.search import Match, Search
 from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.matching.trained import TrainedCue
@@ -78,7 +79,20 @@ class Matcher:
         if not groups:
             return Match(())
         template = Template(features, base_from_odom @ survey.odom_from_grid, groups)
-        return find_modes(correlate(template, window_at, search))
+        match = find_modes(correlate(template, window_at, search))
+
+        def stretch_lead() -> float:
+            pose, forward = (
+                match.modes[0].map_from_base,
+                (base_from_odom @ conditions.odom_from_grid)[:2, 0],
+            )
+            surfaces = [
+                correlate(half, window_at, Search(pose, yaw_rad=0))[0]
+                for half in template.halves(forward)
+            ]
+            return min(lead_at(surface, pose) for surface in surfaces)
+
+        return dataclasses.replace(match, stretch_lead=stretch_lead)
 
     def _describe(
         self, survey: Patch, conditions: Patch, overhead: Overhead

@@ -13,6 +13,7 @@ from gccg_ros.matching.search import YAW_STEP_RAD, Match, Mode
 _MAX_MODES, _MAX_DROP = 8, 3.0
 _APART_M, _APART_STEPS = 4.0, 8
 """Peaks nearer than this, in position and in heading, are one."""
+_SAME_M = 0.6
 _MIN_CELLS = 400
 _OFFSETS = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1).T
 """Of a heading, a row and a column."""
@@ -116,3 +117,17 @@ def _shoulders(surface: Surface, cell: np.ndarray, deviation: float) -> np.ndarr
     )
     offsets = np.indices(near.shape).reshape(2, -1) + (first - own)[:, None]
     return (offsets * odds.ravel()) @ offsets.T / odds.sum()
+
+
+def lead_at(surface: Surface, map_from_base: np.ndarray) -> float:
+    """Of that place over the best score away from it, in the surface's standard deviations."""
+    rows, columns = np.indices(surface.scores.shape)
+    row, column = -map_from_base[:2, 3] / CELL_M - surface.corner
+    apart_m, scored = np.hypot(rows - row, columns - column) * CELL_M, np.isfinite(surface.scores)
+    own, others = (
+        surface.scores[scored & (apart_m < _SAME_M)],
+        surface.scores[scored & (apart_m > _APART_M)],
+    )
+    if not len(own) or len(others) < _MIN_CELLS or not others.std() > 0:
+        return -np.inf
+    return float((own.max() - others.max()) / surface.scores[scored].std())

@@ -1,6 +1,7 @@
 """What is searched, and what is found."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ YAW_STEP_RAD = math.radians(1.25)
 MIN_REACH_M = 25.0
 """However well the pose is known, a peak is judged against this much of its surroundings."""
 MAX_REACH_M = 200.0
-_MAX_COST = 300
+_MAX_COST = 1200
 _SIGMAS = 2.5
 
 
@@ -34,15 +35,13 @@ class Search:
         shift_m = covariance[:2, 2] / covariance[2, 2]
         rest = covariance[:2, :2] - np.outer(shift_m, covariance[:2, 2])
         between_headings_m = np.hypot(*shift_m) * YAW_STEP_RAD / 2
-        reach_m = max(_SIGMAS * math.sqrt(max(np.linalg.eigvalsh(rest)[1], 0)), MIN_REACH_M / 2)
-        reach_m = max(reach_m + max(between_headings_m - MIN_REACH_M / 5, 0), MIN_REACH_M)
+        reach_m = _SIGMAS * math.sqrt(max(np.linalg.eigvalsh(rest)[1], 0)) + between_headings_m
         yaw_rad = min(_SIGMAS * math.sqrt(covariance[2, 2]), math.pi)
-        return Search(map_from_base, reach_m, yaw_rad, tuple(shift_m))
+        return Search(map_from_base, max(reach_m, MIN_REACH_M), yaw_rad, tuple(shift_m))
 
     @property
     def turns_rad(self) -> np.ndarray:
-        """At least three, which place a peak between them."""
-        steps = max(math.ceil(self.yaw_rad / YAW_STEP_RAD), 1)
+        steps = math.ceil(self.yaw_rad / YAW_STEP_RAD)
         return np.arange(-steps, steps + 1) * YAW_STEP_RAD
 
     @property
@@ -52,7 +51,7 @@ class Search:
 
     @property
     def feasible(self) -> bool:
-        return self.reach_m <= MAX_REACH_M and self.cost <= 4 * _MAX_COST
+        return self.reach_m <= MAX_REACH_M and self.cost <= _MAX_COST
 
     def centre(self, turn_rad: float) -> np.ndarray:
         return self.map_from_base @ rigid.planar_exp(
@@ -77,3 +76,6 @@ class Match:
     """The highest first. There is none where nothing was seen, or all is off the map."""
     lead: float = 0.0
     """Of the first mode over the best score anywhere else, in the same deviations."""
+    stretch_lead: Callable[[], float] = lambda: 0.0
+    """The lesser of the leads that the survey's front and its rear, each alone, give that mode.
+    A chance likeness rarely holds for both. It is worked out when asked for."""
