@@ -16,7 +16,7 @@ from gccg_ros.geometry.transform_buffer import RESTART_NS
 from gccg_ros.maps.aerial_map import Imagery
 from gccg_ros.matching.map_features import MapFeatures
 from gccg_ros.matching.matcher import Matcher
-from gccg_ros.motion.trajectory import Trajectory, unknown_motion
+from gccg_ros.motion.trajectory import SPLICE_SIGMA, Trajectory, unknown_motion
 from gccg_ros.surveyor import Observation
 
 _SHARED_ERROR = np.diag([0.06, 0.06, math.radians(0.1)]) ** 2
@@ -113,7 +113,12 @@ class Localizer:
 
     def _fix(self, tracker: Tracker, observation: Observation) -> Fix:
         map_from_base, covariance = tracker.estimate()
-        findings = tracker.findings(covariance, observation.calibration_bad, observation.lit)
+        if not observation.odometry.measured:  # Only the next scan will tell of a splice.
+            covariance = covariance + np.diag(SPLICE_SIGMA**2)
+        on_the_map = tracker.match is not None or self._map.covers(map_from_base)
+        findings = tracker.findings(
+            covariance, observation.calibration_bad, observation.lit, on_the_map
+        )
         pose = self.frame.to_earth(map_from_base)
         turn = rigid.from_planar(0, 0, pose.yaw_rad)[:3, :3]
         of_map = np.diag([1, 1, _MAP_WARP_M**-2]) * self._settings.map_error_m**2

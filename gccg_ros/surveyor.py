@@ -25,7 +25,7 @@ from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.survey.survey import Survey
 
-_PATCH_SPACING_M, _PATCH_SPACING_S = 4.0, 0.4
+_PATCH_SPACING_M, _PATCH_SPACING_S = 4.7, 0.4
 """The whole survey is handed on when both have passed; and at the latest after these:"""
 _MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
 
@@ -156,7 +156,9 @@ def warm_up(layout: Layout) -> None:
     surveyor = Surveyor(layout, SurveySettings(check_calibration=False))
     points_m = np.mgrid[-20:20:0.5, -20:20:0.5, -2:-1].reshape(3, -1).T.astype(np.float32)
     camera = PinholeCamera(64, 48, 40.0, 40.0, 31.5, 23.5)
-    image = CameraImage(np.full((48, 64, 3), 128, np.uint8), camera, rigid.BODY_FROM_OPTICAL)
     scan = Scan(points_m, np.eye(4), intensity=np.ones(len(points_m), np.float32))
     for step in range(2):
+        rgb = np.full((48, 64, 3), 128, np.uint8)
+        rgb.flags.writeable = not step  # A message's pixels are not, and need their own kernel.
+        image = CameraImage(rgb, camera, rigid.BODY_FROM_OPTICAL)
         surveyor.observe(Frame(step * 10**8, (image,), (scan,), rigid.from_planar(step, 0)))

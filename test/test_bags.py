@@ -128,15 +128,15 @@ def test_an_awkward_bag_gives_the_folders_pictures(kitti, kitti_run, tmp_path):
     """Padded BGR rows, an organised mixed cloud full of NaN, an upside-down LiDAR, other names."""
     dtype = np.dtype(
         {
-            "names": ["ring", "z", "x", "y"],
-            "formats": ["<u2", "<f8", "<f4", "<f4"],
-            "offsets": [0, 4, 16, 20],
+            "names": ["ring", "z", "x", "y", "time"],
+            "formats": ["<u2", "<f8", "<f4", "<f4", "<f4"],
+            "offsets": [0, 4, 16, 20, 24],
             "itemsize": 32,
         }
     )
     fields = [
         bags.new("sensor_msgs/PointField", n, dtype.fields[n][1], k, 1)
-        for n, k in zip(dtype.names, (4, 8, 7, 7), strict=True)
+        for n, k in zip(dtype.names, (4, 8, 7, 7, 7), strict=True)
     ]
     flipped, records = rigid.rigid(np.diag([1, -1, -1]), [0, 0, 0]), []
     for frame, _, by_topic in bags.messages_of(kitti, 4):
@@ -149,6 +149,7 @@ def test_an_awkward_bag_gives_the_folders_pictures(kitti, kitti_run, tmp_path):
         for axis, values in zip("xyz", (scan.points_lidar_m * [1, -1, -1]).T, strict=True):
             points[axis] = np.nan
             points[axis][: 2 * len(values) : 2] = values
+        points["time"][: 2 * len(scan.times_s) : 2] = scan.times_s
         cloud.height, cloud.width, cloud.point_step, cloud.row_step = 64, 4096, 32, 4096 * 32
         cloud.fields, cloud.data, cloud.is_dense = fields, points.view(np.uint8), True
         messages = {
@@ -353,7 +354,7 @@ def test_odometry_is_used_but_a_ground_truth_topic_is_not(records, tmp_path):  #
 
 def test_real_velodyne_packets_decode_and_their_bag_says_what_it_lacks(real_data, tmp_path):  # 29
     folder = real_data("bags/vlp16_packets")
-    points_m, times_s, _ = decode_cloud(
+    points_m, times_s, intensity, ring = decode_cloud(
         PacketDecoder().cloud(Bag(folder).first("/velodyne_packets")).load(), pytest.fail
     )
     elevations_deg = np.degrees(
@@ -361,7 +362,8 @@ def test_real_velodyne_packets_decode_and_their_bag_says_what_it_lacks(real_data
     )
     far = np.linalg.norm(points_m, axis=1) > 2
     assert len(points_m) > 5000 and set(np.rint(elevations_deg[far])) <= set(range(-15, 16, 2))
-    assert 0.08 < np.ptp(times_s) < 0.12
+    assert 0.08 < np.ptp(times_s) < 0.12 and intensity.max() > 10
+    assert np.array_equal(ring[far] * 2 - 15, np.rint(elevations_deg[far]))
     assert "has no camera" in refusal("run", folder, "--out", tmp_path)
 
 

@@ -177,7 +177,7 @@ def test_point_times_are_read_in_each_drivers_unit(name, kind, scale, absolute):
     points = fake.structured(XYZ, [*((axis, "<f4") for axis in "xyz"), (name, kind)])
     times_s, stamp_s = np.linspace(0, 0.1, 6), 1_700_000_000.0
     points[name] = (times_s + absolute * stamp_s) * scale
-    _, decoded_s, _ = decode_cloud(fake.cloud(points, stamp_s=stamp_s), pytest.fail)
+    _, decoded_s, *_ = decode_cloud(fake.cloud(points, stamp_s=stamp_s), pytest.fail)
     assert decoded_s == pytest.approx(times_s, abs=1e-5)
 
 

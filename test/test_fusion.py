@@ -79,7 +79,7 @@ def track(
             lead = modes[0].height - [*(mode.height for mode in modes), 4][1] if modes else 0
             tracker.update(Match(tuple(modes), lead, lambda lead=lead: lead * stretch_share))
         estimate, covariance = tracker.estimate()
-        reason = judge(tracker.findings(covariance, False, True))
+        reason = judge(tracker.findings(covariance, False, True, True))
         rows.append(Row(reason, rigid.to_planar(rigid.inverse(estimate) @ truth), covariance))
     return rows
 
@@ -217,7 +217,7 @@ UNHELD = {"since_confirmed_m": math.inf, "since_supported_m": math.inf}
         ({"yaw_sigma_deg": math.nan}, Reason.AMBIGUOUS),
         (UNHELD, Reason.AMBIGUOUS),
         (UNHELD | {"height": 4}, Reason.MAP_DOES_NOT_FIT),
-        (UNHELD | {"map_share": 0.3}, Reason.OFF_THE_MAP),
+        (UNHELD | {"map_share": 0.2}, Reason.OFF_THE_MAP),
         (UNHELD | {"lit": False}, Reason.TOO_LITTLE_SEEN),
         ({"contradicted": True}, Reason.INCONSISTENT_WITH_MOTION),
         ({"motion_known": False}, Reason.INCONSISTENT_WITH_MOTION),

@@ -195,7 +195,7 @@ def test_only_known_harmless_buffers_may_differ(base, tmp_path):  # 47
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m["channels"].reverse(), "reads the channels"),
+        (lambda m: m["channels"].append("radar"), "reads the channels"),
         (lambda m: m.update(format_version=99), "format version 99.*Upgrade"),
         (lambda m: m.pop("layout"), "layout: Field required"),
         (

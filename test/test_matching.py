@@ -9,9 +9,9 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import SEEN
 from gccg_ros.matching import cues
-from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template, correlate
+from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template
 from gccg_ros.matching.map_features import MapFeatures, cell_grid
-from gccg_ros.matching.modes import find_modes
+from gccg_ros.matching.modes import search_map
 from gccg_ros.matching.search import Search
 from gccg_ros.simulation.demo_drive import demo_place
 
@@ -39,10 +39,9 @@ def found(imagery, search, channels=tuple(cues.CHANNELS), seen=None):
     features, groups = cues.map_features(rgba), [(cues.CHANNELS[name], 1.0) for name in channels]
     for group, _ in groups:
         features[group] /= np.linalg.norm(features[group])
-    surfaces = correlate(
+    match = search_map(
         Template(features, np.eye(4), groups), MapFeatures(imagery, None).window, search
     )
-    match = find_modes(surfaces)
     return match, match.modes and rigid.to_planar(
         rigid.inverse(TRUTH) @ match.modes[0].map_from_base
     )
@@ -74,6 +73,11 @@ def test_a_peak_beyond_the_searched_headings_has_no_lead():
     assert found(Photo(), near(0, 0, 4.2, reach_deg=2))[0].lead == 0
 
 
+def test_an_unknown_heading_is_searched_all_round():
+    match, error = found(Photo(), near(9, 12, 140, reach_deg=180))
+    assert np.abs(error).max() < 0.1 and match.lead > 2
+
+
 def test_a_heading_error_that_has_acted_over_a_kilometre_is_searched_along_its_arc():
     ahead = rigid.from_planar(1000, 0)
     reckoned = TRUTH @ rigid.inverse(ahead) @ rigid.from_planar(8, -6, math.radians(8.3)) @ ahead
@@ -81,7 +85,7 @@ def test_a_heading_error_that_has_acted_over_a_kilometre_is_searched_along_its_a
     search = Search.covering(
         reckoned, to_base @ np.diag([10, 10, math.radians(5)]) ** 2 @ to_base.T
     )
-    assert math.dist(reckoned[:2, 3], TRUTH[:2, 3]) > 130 and search.reach_m < 35
+    assert math.dist(reckoned[:2, 3], TRUTH[:2, 3]) > 130 and search.reach_m < 40
     assert np.abs(found(Photo(), search)[1][:2]).max() < 0.15
 
 

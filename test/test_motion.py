@@ -74,6 +74,11 @@ def test_odom_is_level_though_the_vehicle_starts_on_a_slope():
     assert last.odom_from_base[:3, 3] == pytest.approx([5, 0, 0.5], abs=0.05)
 
 
+def test_the_noise_of_a_standstill_adds_up_to_no_way():
+    _, poses = surveyed(STREET.frame(n, STREET.pose(0), seen=False) for n in range(8))
+    assert poses[-1].distance_m == 0 and all(pose.measured for pose in poses)
+
+
 def test_a_scan_that_fits_nothing_is_bridged_and_clears_nothing(street):
     other = World(houses(1) + [((-9, -7, 0), (9, -3, 4)), ((-9, 3, 0), (9, 7, 4))])
     junk = other.frame(10, other.pose(0, 0, 0.5), seen=False)
@@ -90,6 +95,16 @@ def test_a_short_gap_is_registered_and_a_long_one_widens_the_covariance(street):
     assert found[0] == pytest.approx(15, abs=0.1) and sigma[0] < 0.1
     found, sigma = travelled(surveyed([*street[:4], *street[23:]])[1])
     assert found[0] == pytest.approx(25, abs=1) and 3 < sigma[0] < 10
+
+
+def test_a_splice_along_a_wall_is_not_taken_for_a_step(kitti):
+    frames = [KittiDrive(kitti).frame(number) for number in range(18, 38)]
+    spliced = [
+        dataclasses.replace(late, stamp_ns=due.stamp_ns)
+        for late, due in zip(frames[16:], frames[6:], strict=False)
+    ]
+    _, poses = surveyed([*frames[:6], *spliced])
+    assert not poses[6].measured and poses[-1].measured and travelled(poses)[1][0] > 5
 
 
 def test_a_frozen_lidar_is_not_taken_for_a_standstill(street):

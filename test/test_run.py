@@ -84,7 +84,7 @@ def test_torch_gives_the_pictures_of_the_shipped_graphs(drive, drive_run, tmp_pa
 
 
 def test_the_shipped_models_run_without_torch_or_diffusers(drive, tmp_path):
-    blocked = ("torch", "diffusers", "transformers", "onnx", "safetensors", "numba", "rclpy")
+    blocked = ("torch", "diffusers", "transformers", "onnx", "safetensors", "rclpy")
     script = f"""
 import sys
 class Absent:

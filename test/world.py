@@ -82,7 +82,11 @@ class World:
         range_m += np.random.default_rng(number).normal(0, 0.01, len(range_m))
         intensity = None if gains is None else rgb[:, 0] * np.repeat(gains, turn.shape[1])
         scan = Scan(
-            rays * range_m[:, None], BASE_FROM_LIDAR, 0, times_s if speed_m_s else None, intensity
+            rays * range_m.clip(max=1e3)[:, None],
+            BASE_FROM_LIDAR,
+            0,
+            times_s if speed_m_s else None,
+            intensity,
         )
         image = np.full((CAMERA.height_px, CAMERA.width_px, 3), GREY, np.uint8)
         if seen:

@@ -9,7 +9,7 @@ from gccg_ros.geometry.geodesy import GeoPose
 
 CONFIRMED_WITHIN_M = 10.0
 MAX_ALONG_SIGMA_M, MAX_SIDEWAYS_SIGMA_M, MAX_YAW_SIGMA_DEG = 2.0, 0.8, 1.5
-MIN_MAP_SHARE = 0.5
+MIN_MAP_SHARE = 0.3
 MIN_HEIGHT = 5.0
 """Of a peak that speaks for a pose. Most searches of a wrong road stay below it."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gccg_ros.fusion.distinctness import distinctness
 from gccg_ros.fusion.fix import MAX_ALONG_SIGMA_M, MIN_HEIGHT, MIN_MAP_SHARE, Findings
 from gccg_ros.fusion.track import Track
 from gccg_ros.geometry import rigid
@@ -14,13 +15,6 @@ from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 
 _FIRST_WIN_M, _OVERRULING_WIN_M = 7.0, 20.0
 """The way over which a peak must stay the best; and if it contradicts the track or the start."""
-_DISTINCT_HEIGHT, _DISTINCT_LEAD_SHARE = 6.0, 0.2
-_DISTINCT_LEADS, _WON_M = (3.7, 3.0), (50.0, 150.0)
-"""Of its lead plus twice its stretches', after each of those ways. All were set on real drives
-laid on other real roads."""
-_MAX_STRETCH_LEAD = 1.2
-_HOPELESS = 0.6
-"""Below this distinctness, the stretches are not worth their searches."""
 _GATE_SIGMAS = 3.5
 _MAX_TRAILING = 1.0
 """How far the track's own peak may lie below the best and still support it."""
@@ -37,7 +31,7 @@ _HELD_SIDEWAYS_M, _HELD_ALONG_M, _HELD_YAW_RAD = 1.5, 10.0, math.radians(2)
 _DOUBT = np.diag([0.5, 0.5, math.radians(0.2)]) ** 2
 """Widens the search for each metre over which the map has not supported the track."""
 _MAX_DOUBT_M = 1000.0
-_MAX_SEARCH_SPACING_M, _COST_PER_M = 12.0, 10.0
+_MAX_SEARCH_SPACING_M, _COST_PER_M = 40.0, 25.0
 
 
 @dataclass
@@ -119,7 +113,7 @@ class Tracker:
         if candidate is None:
             return track.map_from_base, covariance
         vague = np.linalg.eigvalsh(covariance[:2, :2])[1] > MAX_ALONG_SIGMA_M**2
-        if not candidate.distinct and not (candidate.agrees and vague and not self._held):
+        if not (vague and not self._held if candidate.agrees else candidate.distinct):
             return track.map_from_base, covariance
         best, other = (candidate.track, track) if candidate.agrees else (track, candidate.track)
         best_from_other = rigid.inverse(best.map_from_base) @ other.map_from_base
@@ -127,7 +121,10 @@ class Tracker:
         turn = rigid.from_planar(0, 0, apart[2] * candidate.agrees)[:3, :3]
         return best.map_from_base, turn @ covariance @ turn.T + np.outer(apart, apart)
 
-    def findings(self, covariance: np.ndarray, calibration_bad: bool, lit: bool) -> Findings:
+    def findings(
+        self, covariance: np.ndarray, calibration_bad: bool, lit: bool, on_the_map: bool
+    ) -> Findings:
+        """`on_the_map` is of the estimate, and counts while no search says more."""
         sideways_m, along_m = np.sqrt(np.linalg.eigvalsh(covariance[:2, :2]).clip(0)).tolist()
         match, candidate = self.match, self._candidate
         best = match.modes[0] if match and match.modes else None
@@ -136,7 +133,7 @@ class Tracker:
             lit=lit,
             motion_known=self.odometry.measured,
             contradicted=candidate is not None and candidate.distinct and not candidate.agrees,
-            map_share=best.map_share if best else float(match is None),
+            map_share=best.map_share if best else float(match is None and on_the_map),
             height=best.height if best else math.nan,
             lead=match.lead if match else math.nan,
             distinctness=candidate.distinctness if candidate else math.nan,
@@ -193,41 +190,23 @@ class Tracker:
             excess = [max(sigmas(self._track, mode) ** 2 - 6, 0) / 2 for mode in match.modes]
             odds = [_ODDS_PER_HEIGHT * mode.height for mode in match.modes]
             best = match.modes[np.subtract(odds, excess).argmax()]
-        pose, covariance = best.map_from_base, _covariance(best)
+        same = candidate is not None and sigmas(candidate.track, best) <= _GATE_SIGMAS
+        leading = best is match.modes[0] and best.map_share >= MIN_MAP_SHARE
+        first_m = candidate.first_m if candidate and same and leading else self._way_m
         # The survey still holds what the last match saw, so this one replaces it.
+        won_m = self._way_m - first_m
+        weight = np.clip(won_m, _FIRST_WIN_M, _INDEPENDENT_M) / _INDEPENDENT_M
+        pose, covariance = best.map_from_base, _covariance(best) / weight
         agrees, track = sigmas(self._track, best) <= _GATE_SIGMAS, Track.starting(pose, covariance)
         if agrees:
             track = self._track.updated(self._track.innovation(pose), covariance)
-        same = candidate is not None and sigmas(candidate.track, best) <= _GATE_SIGMAS
-        first_m = candidate.first_m if candidate is not None and same else self._way_m
         candidate = self._candidate = _Candidate(track, first_m, agrees)
-        if best is not match.modes[0] or best.map_share < MIN_MAP_SHARE:
-            candidate.first_m = self._way_m
-        won_m = self._way_m - candidate.first_m
-        if best is match.modes[0]:
+        if leading and (won_m >= _FIRST_WIN_M or not agrees):
             candidate.distinctness = distinctness(match, won_m)
-        if candidate.distinct and won_m >= (
-            _FIRST_WIN_M if candidate.agrees else _OVERRULING_WIN_M
-        ):
+        if candidate.distinct and (agrees or won_m >= _OVERRULING_WIN_M):
             self._track, self._candidate, self._held = candidate.track, None, True
             self._supported_m = self._confirmed_m = self._way_m
             self._doubt_m = self._slip_m = 0.0
-
-
-def distinctness(match: Match, won_m: float) -> float:
-    """Of a peak that has been the best over that way, as a share of what it takes to be believed.
-
-    The lead also counts against the height: on a road that repeats, high peaks differ by chance.
-    """
-    height, needed = (
-        max(match.modes[0].height, 1e-6),
-        float(np.interp(won_m, _WON_M, _DISTINCT_LEADS)),
-    )
-    share = min(height / _DISTINCT_HEIGHT, match.lead / height / _DISTINCT_LEAD_SHARE)
-    if share < _HOPELESS:
-        return share
-    stretch_lead = np.clip(match.stretch_lead(), -_MAX_STRETCH_LEAD, _MAX_STRETCH_LEAD)
-    return min(share, float(match.lead + 2 * stretch_lead) / needed)
 
 
 def _covariance(mode: Mode) -> np.ndarray:

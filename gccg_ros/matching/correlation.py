@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -18,7 +18,7 @@ from gccg_ros.matching.search import Search
 TEMPLATE_CELLS = 256
 _GRID = cell_grid(TEMPLATE_CELLS)
 _MIN_MAP_SHARE, _FULL_CREDIT_SHARE = 0.05, 0.2
-_SAME_WINDOW_CELLS = 6
+_SAME_WINDOW_CELLS, _SAME_SHARE_RAD = 6, math.radians(4)
 _WHITENING_FLOOR, _WHITENING_BINS = 0.5, 2.0
 
 
@@ -51,6 +51,8 @@ class Template:
 class Surface:
     """Of one heading. The base's position in a cell is `-(corner + (row, column)) * CELL_M`."""
 
+    turn_rad: float
+    """From the middle of the search."""
     yaw_rad: float
     corner: np.ndarray
     scores: np.ndarray
@@ -77,15 +79,15 @@ def whitened(features: np.ndarray) -> np.ndarray:
 
 def correlate(
     template: Template, window_at: Callable[[np.ndarray, int], np.ndarray], search: Search
-) -> list[Surface]:
-    """By rising heading. `window_at(corner, size)` gives the map's channels, then its mask.
+) -> Iterator[Surface]:
+    """The middle heading first. `window_at(corner, size)` gives the map's channels, then its mask.
 
     Each group of channels counts in its own deviations. A score is divided by the root of the
     share that lies on the map, so that a wrong pose scores alike at the map's edge and inside it.
     """
     size = cv2.getOptimalDFTSize(TEMPLATE_CELLS + 2 * math.ceil(search.reach_m / CELL_M))
     side, turns_rad, energy = size - TEMPLATE_CELLS + 1, search.turns_rad, template.energy
-    surfaces, corner, weights = {}, None, None
+    corner, weights = None, None
     middle = len(turns_rad) // 2
     for index in (*range(middle, len(turns_rad)), *range(middle - 1, -1, -1)):
         map_from_base = search.centre(turns_rad[index])
@@ -94,12 +96,13 @@ def correlate(
             *channels, mask = window_at(corner := wanted, size)
             whole, spectra = mask.all(), [cv2.dft(channel, channel) for channel in channels]
             mask_spectrum = None if whole else cv2.dft(mask)
+            share, share_rad = np.ones((side, side), np.float32), math.inf
         yaw_rad = rigid.yaw_of(map_from_base)
         turned_from_grid = rigid.from_planar(0, 0, yaw_rad) @ template.base_from_grid
-        scores, share = np.full((side, side), np.nan, np.float32), np.ones((side, side), np.float32)
-        if mask_spectrum is not None:
+        if mask_spectrum is not None and not abs(turns_rad[index] - share_rad) < _SAME_SHARE_RAD:
             (product,) = _products([energy], turned_from_grid, [mask_spectrum])
-            share = _shifts(product, side)
+            share, share_rad = _shifts(product, side), turns_rad[index]
+        scores = np.full((side, side), np.nan, np.float32)
         if share.max() > _MIN_MAP_SHARE:
             products = _products(
                 _with_turned_edges(template.features, turned_from_grid), turned_from_grid, spectra
@@ -110,8 +113,7 @@ def correlate(
                 cv2.scaleAdd(product, weight, total, total)
             scores = _shifts(total, side) / np.sqrt(np.maximum(share, _FULL_CREDIT_SHARE))
             scores[share < _MIN_MAP_SHARE] = np.nan
-        surfaces[index] = Surface(yaw_rad, corner + TEMPLATE_CELLS // 2, scores, share)
-    return [surfaces[index] for index in sorted(surfaces)]
+        yield Surface(turns_rad[index], yaw_rad, corner + TEMPLATE_CELLS // 2, scores, share)
 
 
 def _with_turned_edges(features: np.ndarray, turned_from_grid: np.ndarray) -> list[np.ndarray]:

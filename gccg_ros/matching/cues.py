@@ -42,7 +42,7 @@ _SURROUND_M, _DETAIL_M, _TINT_M = 5.0, 1.6, 10.0
 _GREEN, _PAINT, _EDGE, _ROUGH = 0.12, 0.3, 0.1, 0.12
 """Plain contrasts: of greenness; and in the logarithm of brightness, of a marking, of an edge from
 one cell to the next, and within foliage."""
-_CROWN_M, _CROWN_SPREAD_M, _CROWN_SHARE = 2.0, 0.8, 0.12
+_CROWN_M, _CROWN_SPREAD_M, _CROWN_SHARE = 2.0, 1.2, 0.12
 """A LiDAR sees a crown's near side only, so few returns stand for a whole one."""
 _PAINT_WIDTH_PX = 5
 _EVEN_M, _FAINT = 3.0, 0.1
@@ -145,9 +145,7 @@ def _crowns(upright: np.ndarray, high: np.ndarray) -> np.ndarray:
     """High returns, except where they lie in a line, as a wall's do."""
     lines = _edges(upright, np.ones_like(upright), 0.25)
     x, y = cv2.split(lines)
-    straight = cv2.magnitude(_blur(x, 1.0), _blur(y, 1.0)) / (
-        _blur(cv2.magnitude(x, y), 1.0) + 1e-3
-    )
+    straight = _length(_blur(x, 1.0), _blur(y, 1.0)) / (_blur(_length(x, y), 1.0) + 1e-3)
     return _ramp(_blur(high * _ramp(2 - 2.5 * straight), _CROWN_SPREAD_M) / _CROWN_SHARE)
 
 
@@ -200,6 +198,11 @@ def _share(mask: np.ndarray) -> np.ndarray:
 
 def _channels_first(values: np.ndarray) -> np.ndarray:
     return values[None] if values.ndim == 2 else np.stack(cv2.split(values))
+
+
+def _length(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Not OpenCV's, whose last bit depends on where the arrays lie in memory."""
+    return np.sqrt(x * x + y * y)
 
 
 def _ramp(values: np.ndarray) -> np.ndarray:

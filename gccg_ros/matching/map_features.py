@@ -13,7 +13,7 @@ from gccg_ros.maps.aerial_map import Imagery
 from gccg_ros.matching.cues import CELL_M, CHANNEL_COUNT, PIXELS_A_CELL, map_features
 
 _TILE_CELLS, _MARGIN_CELLS = 192, 32
-_KEPT_TILES = 25
+_KEPT_TILES, _NEAR_CELLS = 25, 25
 
 
 def cell_grid(cells: int, pixels_a_cell: int = 1) -> Grid:
@@ -29,6 +29,11 @@ class MapFeatures:
     def __init__(self, imagery: Imagery, frame: LocalFrame) -> None:
         self.imagery, self.frame = imagery, frame
         self._tile = functools.lru_cache(_KEPT_TILES)(functools.partial(_tile, imagery, frame))
+
+    def covers(self, map_from_base: np.ndarray) -> bool:
+        """Whether there is imagery within about 10 m."""
+        corner = np.rint(-map_from_base[:2, 3] / CELL_M).astype(int) - _NEAR_CELLS
+        return bool(self.window(corner, 2 * _NEAR_CELLS)[-1].any())
 
     def window(self, corner: np.ndarray, size: int) -> np.ndarray:
         """(CHANNEL_COUNT + 1, size, size). The last channel is 1 where there is imagery."""

@@ -15,7 +15,7 @@ from gccg_ros.geometry.patch import EMPTY, SEEN, Patch, resample
 from gccg_ros.matching import cues
 from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template, correlate, whitened
 from gccg_ros.matching.map_features import MapFeatures, cell_grid
-from gccg_ros.matching.modes import find_modes, lead_at
+from gccg_ros.matching.modes import lead_at, search_map
 from gccg_ros.matching.search import Match, Search
 from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.matching.trained import TrainedCue
@@ -23,8 +23,7 @@ from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.survey.layers import sure
 
 _log = logging.getLogger(__name__)
-WEIGHTS = dict.fromkeys(cues.CUES, 1.0) | {"walls": 1.5, "paint": 0.6, "brightness": 0.7}
-WEIGHTS |= {"generated": 0.2, "trained": 1.0}
+WEIGHTS = dict.fromkeys(cues.CUES, 1.0) | {"paint": 0.6, "generated": 0.2, "trained": 1.0}
 """Of each cue's scores, in their own standard deviations."""
 _MIN_ENERGY = 4.0
 """That of a few cells of plain contrast. With less, a cue has seen nothing."""
@@ -79,7 +78,7 @@ class Matcher:
         if not groups:
             return Match(())
         template = Template(features, base_from_odom @ survey.odom_from_grid, groups)
-        match = find_modes(correlate(template, window_at, search))
+        match = search_map(template, window_at, search)
 
         def stretch_lead() -> float:
             pose, forward = (
@@ -87,7 +86,7 @@ class Matcher:
                 (base_from_odom @ conditions.odom_from_grid)[:2, 0],
             )
             surfaces = [
-                correlate(half, window_at, Search(pose, yaw_rad=0))[0]
+                next(correlate(half, window_at, Search(pose, yaw_rad=0)))
                 for half in template.halves(forward)
             ]
             return min(lead_at(surface, pose) for surface in surfaces)

@@ -1,20 +1,21 @@
 """The peaks of a search, each placed below a cell and with a covariance from its shape."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import cv2
 import numpy as np
 
 from gccg_ros.geometry import rigid
-from gccg_ros.matching.correlation import Surface
+from gccg_ros.matching.correlation import Surface, Template, correlate
 from gccg_ros.matching.cues import CELL_M
-from gccg_ros.matching.search import YAW_STEP_RAD, Match, Mode
+from gccg_ros.matching.search import YAW_STEP_RAD, Match, Mode, Search
 
-_MAX_MODES, _MAX_DROP = 8, 3.0
+_MAX_MODES, _MAX_DROP, _MAX_LEAD = 8, 3.0, 6.0
 _APART_M, _APART_STEPS = 4.0, 8
 """Peaks nearer than this, in position and in heading, are one."""
 _SAME_M = 0.6
-_MIN_CELLS = 400
+_MIN_CELLS, _MAX_HELD_COST = 400, 60
 _OFFSETS = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1).T
 """Of a heading, a row and a column."""
 _PAIRS = np.triu_indices(3)
@@ -26,45 +27,83 @@ _SHOULDER_ODDS = 4.0
 """Log odds for each standard deviation of the scores."""
 
 
-def find_modes(surfaces: Sequence[Surface]) -> Match:
-    scored = [s.scores[np.isfinite(s.scores)] for s in surfaces]
-    if not (scored := [scores for scores in scored if len(scores) > _MIN_CELLS]):
+def search_map(
+    template: Template, window_at: Callable[[np.ndarray, int], np.ndarray], search: Search
+) -> Match:
+    """A search too wide to hold in memory is made twice: for its best pose, and then about that."""
+    if search.cost <= _MAX_HELD_COST:
+        return _modes(correlate(template, window_at, search))
+    if (best := _best(correlate(template, window_at, search))) is None:
         return Match(())
-    # Where the survey's road lies along one on the map, scores spread the most.
-    widest = max(scored, key=np.std)
-    if not (deviation := float(widest.std())) > 0:
+    pose, lead = best
+    match = _modes(correlate(template, window_at, Search(pose, yaw_rad=2 * YAW_STEP_RAD)))
+    same = match.modes and math.dist(match.modes[0].map_from_base[:2, 3], pose[:2, 3]) < _APART_M
+    return Match(match.modes, min(match.lead, lead) if same else 0.0)
+
+
+def _modes(surfaces: Iterable[Surface]) -> Match:
+    surfaces = sorted(surfaces, key=lambda surface: surface.turn_rad)
+    peaks, deviation = _peaks(surfaces)
+    if not len(peaks):
         return Match(())
-    level = float(widest.mean())
-    floor = max(scores.max() for scores in scored) - 2 * _MAX_DROP * deviation
-    peaks = _apart(np.vstack([_maxima(i, s, floor) for i, s in enumerate(surfaces)]), surfaces)
-    heights = (peaks[:, 3] - level) / deviation
+    heights = peaks[:, 3]
     found = [
         _refined(surfaces, peak[:3].astype(int), height, deviation)
         for peak, height in zip(peaks, heights, strict=True)
         if height > heights[0] - _MAX_DROP
     ]
     # A best score at the rim of the search may be the flank of a peak outside it.
-    lead = 0.0 if found[0] is None else heights[0] - (heights[1] if len(heights) > 1 else 0)
-    return Match(tuple(mode for mode in found if mode is not None), min(float(lead), 2 * _MAX_DROP))
+    lead = 0.0 if found[0] is None else _lead(heights)
+    return Match(tuple(mode for mode in found if mode is not None), lead)
+
+
+def _best(surfaces: Iterable[Surface]) -> tuple[np.ndarray, float] | None:
+    """The best pose, to a cell, and its lead. Only one surface is held at a time."""
+    peaks, _ = _peaks(surfaces)
+    if not len(peaks):
+        return None
+    _, row, column, _, yaw_rad = peaks[0]
+    return rigid.from_planar(-row * CELL_M, -column * CELL_M, yaw_rad), _lead(peaks[:, 3])
+
+
+def _peaks(surfaces: Iterable[Surface]) -> tuple[np.ndarray, float]:
+    """Rows of heading index, map row, map column, height and yaw; and the unit of the heights.
+
+    That is the deviation at the heading where scores spread the most, which is where the
+    survey's road lies along one on the map.
+    """
+    maxima, deviation, level = [], 0.0, 0.0
+    for index, surface in enumerate(surfaces):
+        scored = surface.scores[np.isfinite(surface.scores)]
+        if len(scored) > _MIN_CELLS and (spread := float(scored.std())) > 0:
+            deviation, level = max((deviation, level), (spread, float(scored.mean())))
+            maxima.append(_maxima(index, surface, scored.max() - _MAX_LEAD * spread))
+    if not maxima:
+        return np.empty((0, 5)), 0.0
+    peaks = _apart(np.vstack(maxima))
+    peaks[:, 3] = (peaks[:, 3] - level) / deviation
+    return peaks, deviation
+
+
+def _lead(heights: np.ndarray) -> float:
+    return min(float(heights[0] - heights[1:].max(initial=0)), _MAX_LEAD)
 
 
 def _maxima(index: int, surface: Surface, floor: float) -> np.ndarray:
-    """Rows of heading index, map row, map column and score."""
     scores = np.nan_to_num(surface.scores, nan=-np.inf)
     highest = cv2.dilate(scores, np.ones((5, 5), np.uint8))
     cells = np.argwhere((scores >= highest) & (scores > floor))
+    index_and_yaw = np.full((len(cells), 2), [index, surface.yaw_rad]).T
     return np.column_stack(
-        [np.full(len(cells), index), cells + surface.corner, scores[tuple(cells.T)]]
+        [index_and_yaw[0], cells + surface.corner, scores[tuple(cells.T)], index_and_yaw[1]]
     )
 
 
-def _apart(peaks: np.ndarray, surfaces: Sequence[Surface]) -> np.ndarray:
-    yaws_rad = np.array([surface.yaw_rad for surface in surfaces])
+def _apart(peaks: np.ndarray) -> np.ndarray:
     kept: list[np.ndarray] = []
     while len(peaks) and len(kept) < _MAX_MODES:
         kept.append(best := peaks[peaks[:, 3].argmax()])
-        turns_rad = yaws_rad[peaks[:, 0].astype(int)] - yaws_rad[int(best[0])]
-        turned = np.cos(turns_rad) < np.cos(_APART_STEPS * YAW_STEP_RAD)
+        turned = np.cos(peaks[:, 4] - best[4]) < np.cos(_APART_STEPS * YAW_STEP_RAD)
         peaks = peaks[turned | (np.hypot(*(peaks - best)[:, 1:3].T) * CELL_M > _APART_M)]
     return np.array(kept)
 

@@ -13,7 +13,7 @@ YAW_STEP_RAD = math.radians(1.25)
 MIN_REACH_M = 25.0
 """However well the pose is known, a peak is judged against this much of its surroundings."""
 MAX_REACH_M = 200.0
-_MAX_COST = 1200
+_MAX_COST = 3000
 _SIGMAS = 2.5
 
 

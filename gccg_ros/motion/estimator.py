@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from gccg_ros.geometry import rigid
 from gccg_ros.motion.registration import Cloud, Registration, register, thinned
-from gccg_ros.motion.trajectory import UNKNOWN_RATE, Odometry
+from gccg_ros.motion.trajectory import SPLICE_SIGMA, UNKNOWN_RATE, Odometry
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.sensors.sweep import Sweep
 
@@ -16,17 +16,19 @@ _KEY_SPACING_M, _KEY_INLIER_SHARE = 10.0, 0.7
 _MIN_HOLD, _PLAIN_HOLD = 0.02, 0.08
 """A tunnel or an open plain stays below the first. From the second on, scans overrule wheels."""
 _MAX_REGISTERED_GAP_S = 1.2
+_KEPT_FIT_SHARE, _FIT_LOST_PER_M = 0.8, 0.02
+"""A fit that falls faster than this is of long walls alone, at a wrong place along them."""
 _GUESS_SPACING_M, _MAX_GUESSES_A_SIDE = 1.0, 6
 _MAX_SPEED_M_S = 90.0
 """Faster than this, the vehicle's odometry has been reset."""
 
+_MIN_MOVE_M = 0.05
+"""Less is not yet counted as way, or the noise of a standstill would add up to metres."""
 _SCAN_DRIFT = np.array([0.015, 0.015, math.radians(0.02)])
 _WHEEL_DRIFT = np.array([0.05, 0.03, math.radians(0.15)])
 """Standard deviations of x, y and yaw after one metre. They grow with the root of the way."""
 _ACCELERATION = np.array([2.0, 1.0, math.radians(8)])
 """Standard deviations of the changes of forward speed, sideways speed and yaw rate in a second."""
-_BROKEN_CHAIN = np.array([6.0, 3.0, math.radians(6)])
-"""Scans that fit each other, but none before them: the recording may have been spliced."""
 _LEVELLING_M = 300.0
 """Over this distance, roads are taken to be level on average."""
 _MAX_SLOPE_RAD = math.radians(20)
@@ -37,6 +39,29 @@ class _PlacedCloud:
     cloud: Cloud
     odom_from_lidar: np.ndarray
     stamp_ns: int
+
+
+@dataclass(frozen=True)
+class _Coasting:
+    """How wrong the last velocity may be by now, and the pose that it has led to: x, y and yaw."""
+
+    rate_sigma: np.ndarray
+    sigma: np.ndarray
+
+    def after(self, duration_s: float) -> "_Coasting":
+        rate_sigma = np.minimum(self.rate_sigma + _ACCELERATION * duration_s, UNKNOWN_RATE)
+        return _Coasting(rate_sigma, self.sigma + (self.rate_sigma + rate_sigma) / 2 * duration_s)
+
+    def left_in(self, unmeasured: np.ndarray) -> "_Coasting":
+        """`unmeasured` projects onto the directions that nothing has measured."""
+        share = np.sqrt(unmeasured.diagonal().clip(0))
+        return _Coasting(self.rate_sigma * share, self.sigma * share)
+
+    def since(self, before: "_Coasting", unmeasured: np.ndarray) -> tuple[np.ndarray, float]:
+        """The covariance that the step adds in those directions, and its slip."""
+        added = np.sqrt(self.sigma**2 - before.sigma**2)
+        slip = self.left_in(unmeasured).sigma - before.left_in(unmeasured).sigma
+        return unmeasured * np.outer(added, added), float(np.hypot(*slip[:2]))
 
 
 class MotionEstimator:
@@ -52,8 +77,9 @@ class MotionEstimator:
         """Of the base frame, over the last step."""
         self._last: Odometry | None = None
         self._last_wheels: np.ndarray | None = None
-        self._last_points_m = np.zeros((3, 0))
-        self._rate_sigma, self._coasted_sigma = UNKNOWN_RATE, np.zeros(3)
+        self._last_points_m, self._counted_at_m = np.zeros((3, 0)), np.zeros(3)
+        self._coasting = _Coasting(UNKNOWN_RATE, np.zeros(3))
+        self._fit = 0.0
         self._key: _PlacedCloud | None = None
         self._previous: _PlacedCloud | None = None
         self._stray: _PlacedCloud | None = None
@@ -83,9 +109,8 @@ class MotionEstimator:
         up: np.ndarray,
     ) -> Odometry:
         gap_s = (frame.stamp_ns - last.stamp_ns) * 1e-9
-        deskewed_blind = self._rate_sigma[0] >= UNKNOWN_RATE[0]
-        rate_sigma = np.minimum(self._rate_sigma + _ACCELERATION * gap_s, UNKNOWN_RATE)
-        coasted_sigma = self._coasted_sigma + (self._rate_sigma + rate_sigma) / 2 * gap_s
+        deskewed_blind = self._coasting.rate_sigma[0] >= UNKNOWN_RATE[0]
+        coasting = self._coasting.after(gap_s)
         wheels = self._wheel_step(frame.odom_from_base, gap_s)
         coasted = _arc(self.twist_per_s * gap_s)
         predicted = last.odom_from_base @ (coasted if wheels is None else wheels) @ base_from_lidar
@@ -93,32 +118,39 @@ class MotionEstimator:
         cloud = None
         if not np.array_equal(sweep.points_base_m, self._last_points_m):  # A frozen LiDAR.
             cloud = self._cloud(sweep, base_from_lidar)
-        guesses = _along_the_way(predicted, 2 * coasted_sigma[0] if wheels is None else 0.0)
+        guesses = _along_the_way(predicted, 2 * coasting.sigma[0] if wheels is None else 0.0)
         if wheels is not None and np.linalg.norm((wheels - coasted)[:3, 3]) > _GUESS_SPACING_M / 2:
             guesses.append(last.odom_from_base @ coasted @ base_from_lidar)
-        target, found = self._register(cloud, guesses, frame.stamp_ns)
+        way_m = float(np.linalg.norm((coasted if wheels is None else wheels)[:3, 3]))
+        min_fit = _KEPT_FIT_SHARE * self._fit - _FIT_LOST_PER_M * way_m
+        target, found = self._register(cloud, guesses, frame.stamp_ns, min_fit)
         odom_from_lidar, scanned = predicted, np.zeros((3, 3))
         if target is not None and found is not None:
             needed = _MIN_HOLD if wheels is None else _PLAIN_HOLD
             odom_from_lidar, scanned = _blended(predicted, target, found, needed)
         odom_from_base = odom_from_lidar @ rigid.inverse(base_from_lidar)
         step = rigid.inverse(last.odom_from_base) @ odom_from_base
-        moved_m = float(np.linalg.norm(step[:3, 3]))
+        moved_m = math.dist(odom_from_base[:3, 3], self._counted_at_m)
+        if moved_m < _MIN_MOVE_M:
+            moved_m = 0.0
+        else:
+            self._counted_at_m = odom_from_base[:3, 3]
 
-        # Each direction has the variance of whatever decided it.
-        open_sigma = _WHEEL_DRIFT * math.sqrt(moved_m)
-        if wheels is None:
-            open_sigma = np.sqrt(coasted_sigma**2 - self._coasted_sigma**2)
         rest = np.eye(3) - scanned
-        covariance = scanned * _SCAN_DRIFT**2 * moved_m + rest * np.outer(open_sigma, open_sigma)
-        unmeasured = np.sqrt(rest.diagonal().clip(0)) * (wheels is None)
-        slip_m = float(np.hypot(*((coasted_sigma - self._coasted_sigma) * unmeasured)[:2]))
-        if wheels is None and target is not None and target is self._stray and self._key:
-            covariance, slip_m = covariance + np.diag(_BROKEN_CHAIN**2), slip_m + _BROKEN_CHAIN[0]
+        covariance, slip_m = scanned * _SCAN_DRIFT**2 * moved_m, 0.0
+        if wheels is not None:
+            covariance += rest * np.outer(_WHEEL_DRIFT, _WHEEL_DRIFT) * moved_m
+            self._coasting = _Coasting(np.zeros(3), np.zeros(3))
+        else:
+            guessed, slip_m = coasting.since(self._coasting, rest)
+            covariance, self._coasting = covariance + guessed, coasting.left_in(rest)
+            if self._key and target is not None and target is self._stray:
+                # These scans fit each other, but none before them.
+                covariance += np.diag(SPLICE_SIGMA**2)
+                slip_m += SPLICE_SIGMA[0]
         # A step that makes up for coasting is no velocity.
         if wheels is not None or (target is not None and self._stray in (None, target)):
             self.twist_per_s = _twist(step) / gap_s
-        self._rate_sigma, self._coasted_sigma = rate_sigma * unmeasured, coasted_sigma * unmeasured
 
         to_odom = rigid.adjoint(odom_from_lidar)
         odometry = Odometry(
@@ -154,20 +186,21 @@ class MotionEstimator:
         return _PlacedCloud(cloud, pose @ base_from_lidar, odometry.stamp_ns) if cloud else None
 
     def _register(
-        self, cloud: Cloud | None, guesses: list[np.ndarray], stamp_ns: int
+        self, cloud: Cloud | None, guesses: list[np.ndarray], stamp_ns: int, min_fit: float
     ) -> tuple[_PlacedCloud | None, Registration | None]:
         """To the first that fits of the key scan, the last one that fitted, and the very last."""
 
         def recent(scan: _PlacedCloud | None) -> bool:
             return scan is not None and stamp_ns - scan.stamp_ns <= _MAX_REGISTERED_GAP_S * 1e9
 
+        if cloud is None:
+            return None, None
         targets = [self._key, self._previous] if recent(self._previous) else []
         targets += [self._stray] if recent(self._stray) else []
         for target in {id(target): target for target in targets if target}.values():
             target_from_odom = rigid.inverse(target.odom_from_lidar)
-            if cloud and (
-                found := register(target.cloud, cloud, [target_from_odom @ g for g in guesses])
-            ):
+            found = register(target.cloud, cloud, [target_from_odom @ each for each in guesses])
+            if found and (found.fit >= min_fit or target is self._stray):
                 return target, found
         return None, None
 
@@ -182,7 +215,7 @@ class MotionEstimator:
         if self._key is not placed:  # It follows the levelling, and any prediction that was kept.
             pose = placed.odom_from_lidar @ rigid.inverse(found.target_from_source)
             self._key = _PlacedCloud(self._key.cloud, pose, self._key.stamp_ns)
-        self._previous, self._stray = placed, None
+        self._previous, self._stray, self._fit = placed, None, found.fit
 
 
 def _along_the_way(pose: np.ndarray, reach_m: float) -> list[np.ndarray]:

@@ -49,6 +49,8 @@ class Cloud:
 class Registration:
     target_from_source: np.ndarray
     inlier_share: float
+    fit: float
+    """The share of upright things that the target has too; 1 where there are hardly any."""
     directions: np.ndarray
     """Two along the ground, as columns, in the source's frame."""
     hold: np.ndarray
@@ -91,11 +93,12 @@ def register(target: Cloud, source: Cloud, guesses: Sequence[np.ndarray]) -> Reg
             break
         result = align(beside[others.argmax()])
     count, inlier_share = columns_m.shape[1], result.num_inliers / source.points.size()
-    if inlier_share < _MIN_INLIER_SHARE or own + _MIN_COLUMNS < _MIN_FIT_SHARE * count:
+    fit = min((own + _MIN_COLUMNS) / max(count, 1), 1.0)
+    if inlier_share < _MIN_INLIER_SHARE or fit < _MIN_FIT_SHARE:
         return None
     lost = own - others.reshape(2, 2).max(axis=1)
     return Registration(
-        pose, inlier_share, directions, lost * (lost >= _MIN_COLUMNS) / max(count, 1)
+        pose, inlier_share, fit, directions, lost * (lost >= _MIN_COLUMNS) / max(count, 1)
     )
 
 

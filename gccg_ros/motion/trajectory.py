@@ -13,6 +13,8 @@ MAX_SLIP_M = 0.6
 """After this much unmeasured motion, earlier views no longer line up with new ones."""
 UNKNOWN_RATE = np.array([15.0, 5.0, np.radians(20)])
 """Standard deviations of forward speed, sideways speed and yaw rate, where nothing is known."""
+SPLICE_SIGMA = np.array([6.0, 6.0, np.radians(6)])
+"""Of x, y and yaw, where a scan does not fit those before it: a stretch may have been cut out."""
 _KEPT_POSES = 600
 
 

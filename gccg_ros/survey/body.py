@@ -13,8 +13,8 @@ _SECTORS, _BANDS = COLUMNS // _SECTOR_COLUMNS, HORIZON_ROW // _BAND_ROWS
 CLEAR_ROW = HORIZON_ROW - 7 * _BAND_ROWS
 """No body reaches within 7 degrees of a useful camera's horizon."""
 _MEMORY_M, _MIN_EVIDENCE_M = 60.0, 3.0
-_MIN_EXCESS = 0.2
-"""Of the logarithm of brightness."""
+_FOUND_EXCESS, _KEPT_EXCESS = 0.35, 0.1
+"""In the logarithm of brightness. A road that gleams from afar stays below the first."""
 _BLACK_LEVEL = 16
 
 
@@ -26,6 +26,7 @@ class Body:
         self._last = np.full((_SECTORS, _BANDS, 3), np.nan, np.float32)
         self._evidence = np.zeros((_SECTORS, _BANDS, 2), np.float32)
         """By how much a bin differs more from the ground than from itself; and over what way."""
+        self._found = np.zeros((_SECTORS, _BANDS), np.uint8)
         self._outline_row = np.zeros(_SECTORS, np.int64)
 
     def covers(self, directions: Directions) -> np.ndarray:
@@ -39,9 +40,12 @@ class Body:
             directions.column, directions.row, rgb, ground_rgb, moved_m, self._last, self._evidence
         )
         excess, way_m = self._evidence[..., 0], self._evidence[..., 1]
-        body = ((way_m > _MIN_EVIDENCE_M) & (excess > _MIN_EXCESS * way_m)).astype(np.uint8)
-        body = cv2.morphologyEx(body, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
-        bands = (body * np.arange(2, _BANDS + 2)).max(axis=1)  # With a margin of one band.
+        # Next to the body it takes less, so that the whole of it is found from a part.
+        near = cv2.dilate(self._found, np.ones((3, 1), np.uint8)) > 0
+        needed = np.where(near, _KEPT_EXCESS, _FOUND_EXCESS)
+        body = ((way_m > _MIN_EVIDENCE_M) & (excess > needed * way_m)).astype(np.uint8)
+        self._found = body = cv2.morphologyEx(body, cv2.MORPH_OPEN, np.ones((5, 1), np.uint8))
+        bands = (body * np.arange(3, _BANDS + 3)).max(axis=1)  # With a margin of two bands.
         rows = np.minimum(maximum_filter1d(bands, 5, mode="wrap") * _BAND_ROWS, CLEAR_ROW)
         grown = bool((rows > self._outline_row + 2 * _BAND_ROWS).any())
         self._outline_row = rows

@@ -17,6 +17,8 @@ CELL_M, SIZE = ground.CELL_M / 2, ground.SIZE * 2
 ON_THE_GROUND_M, OBSTACLE_M, _HEADROOM_M = 0.2, 0.3, 2.5
 _MIN_STANDING_SHARE = 0.35
 """Where fewer of the scans found something standing, it was passing by."""
+_DENSE_RANGE_M = 12.0
+"""Beyond it the beams more and more often miss a thing, so their passing says less."""
 _STANDSTILL_WEIGHT = 0.2
 """At a standstill a cell is filled up to this share of one view, and no further."""
 _FADED = 1e-12
@@ -173,8 +175,12 @@ def _add_clear(
         for y in range(ground.SIZE):
             if clear[x, y]:
                 first = _index(2 * x, 2 * y, corner_x, corner_y)  # The corner is even.
+                range_m2 = (
+                    (x - ground.SIZE // 2) ** 2 + (y - ground.SIZE // 2) ** 2
+                ) * ground.CELL_M**2
+                weight_m = moved_m * min(_DENSE_RANGE_M**2 / range_m2, 1) ** 2
                 for cell in (first, first + 1, first + SIZE, first + SIZE + 1):
-                    _vote(returns, np.uint32(cell), _BARE, _STANDING, moved_m, scan)
+                    _vote(returns, np.uint32(cell), _BARE, _STANDING, weight_m, scan)
 
 
 @inlined

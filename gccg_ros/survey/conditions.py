@@ -52,14 +52,26 @@ def seen(conditions: Patch) -> np.ndarray:
     return returned | (conditions["i_view"] == VIEW_CLEAR)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Scan:
-    """The returns that can still show in a later picture, in the grid frame of their time."""
+    """In the grid frame of its time."""
 
     odom_from_grid: np.ndarray
-    extremes_m: np.ndarray
+    points_m: np.ndarray
     coloured_m: np.ndarray
     rgb: np.ndarray
+    thinned: bool = False
+
+    def thin(self, grid: Grid) -> None:
+        """To the returns that can still show in a later picture."""
+        # The grid moves on, so returns up to half its extent beyond it are kept too.
+        reach_m, near_m = 1.5 * grid.extent_m, grid.far_edge_m - grid.extent_m - 2
+        rows = math.ceil((reach_m - near_m) / grid.cell_m)
+        area = reach_m, reach_m, grid.cell_m, rows, 3 * grid.size_px
+        self.points_m = self.points_m.take(_extremes(self.points_m, *area, True), axis=1)
+        top = _extremes(self.coloured_m, *area, False)
+        self.coloured_m, self.rgb = self.coloured_m.take(top, axis=1), self.rgb.take(top, axis=0)
+        self.thinned = True
 
 
 class RecentScans:
@@ -81,23 +93,8 @@ class RecentScans:
         odom_from_grid: np.ndarray,
     ) -> None:
         """`coloured` are the indices of the points that `rgb` belongs to."""
-        grid, coloured_m = self._grid, points_grid_m.take(coloured, axis=1)
-        # The grid moves on, so returns up to half its extent beyond it are kept too.
-        reach_m, near_m = 1.5 * grid.extent_m, grid.far_edge_m - grid.extent_m - 2
-        area = (
-            reach_m,
-            reach_m,
-            grid.cell_m,
-            math.ceil((reach_m - near_m) / grid.cell_m),
-            3 * grid.size_px,
-        )
-        extreme, top = _extremes(points_grid_m, *area, True), _extremes(coloured_m, *area, False)
-        parts = (
-            points_grid_m.take(extreme, axis=1),
-            coloured_m.take(top, axis=1),
-            rgb.take(top, axis=0),
-        )
-        self._scans.append(_Scan(odom_from_grid, *parts))
+        coloured_m = points_grid_m.take(coloured, axis=1)
+        self._scans.append(_Scan(odom_from_grid, points_grid_m, coloured_m, rgb))
 
     def cp_rsi(self) -> np.ndarray:
         """The six LiDAR layers, on the grid of the newest scan."""
@@ -107,8 +104,10 @@ class RecentScans:
         top_m, depth_m, colour_top_m = np.full((3, cells + 1), -np.inf, np.float32)
         rgb = np.zeros((cells + 1, 3), np.uint8)
         for age, scan in enumerate(reversed(self._scans)):
+            if not scan.thinned:
+                scan.thin(grid)
             grid_from_then = grid_from_odom @ scan.odom_from_grid if age else np.eye(4)
-            points_m = rigid.apply(grid_from_then, scan.extremes_m)
+            points_m = rigid.apply(grid_from_then, scan.points_m)
             _raise_to(top_m, depth_m, _cells(points_m, *area), points_m[2])
             points_m = rigid.apply(grid_from_then, scan.coloured_m)
             rank_m = points_m[2] - age * _AGE_PENALTY_M

@@ -18,6 +18,7 @@ _MEMORY = 2.0
 """The surface outweighs a new scan at most this many times, so it follows the odometry's drift."""
 _LOW_BEAM_SHARE = 0.75
 """Beyond this share of its way to the ground, a beam is lower than any vehicle."""
+_BLIND_SHARE, _MAX_BLIND_M = 1.3, 10.0
 _NEVER_M = 1e3
 
 
@@ -52,7 +53,7 @@ class GroundSurface:
         )
         known = (self._measured[..., 1] > 0).astype(np.float32)
         self.z_m = plane_m + _filled((self._measured[..., 0] - plane_m) * known, known)
-        self.in_sight = self.clear | reached & (cv2.dilate(known, np.ones((5, 5), np.uint8)) > 0)
+        self.in_sight = reached & (self.clear | (cv2.dilate(known, np.ones((5, 5), np.uint8)) > 0))
 
 
 @functools.cache
@@ -104,12 +105,14 @@ def _follow_outward(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Takes flat cells that continue the ground into `measured`.
 
-    Returns the cells not far behind those, and the clear cells. Neither is ever nearer than the
-    first ground: what hides that from the LiDAR, such as the bonnet, hides it from a camera too.
+    Returns the cells that a camera may paint, and the clear cells. The former are not far behind
+    flat ground, and well beyond the first of it: what hides the near ground from the LiDAR, such
+    as the bonnet, hides still more from a camera, which is lower.
     """
     plane_m, measured = plane_m.reshape(-1), measured.reshape(-1, 2)
     last_above_m = np.zeros(SIZE * SIZE, np.float32)
     last_range_m = np.full(SIZE * SIZE, -_NEVER_M, np.float32)
+    first_range_m = np.full(SIZE * SIZE, _NEVER_M, np.float32)
     reached = np.zeros(SIZE * SIZE, np.bool_)
     blocked = np.zeros(SIZE * SIZE, np.bool_)  # By any other return since the last ground.
     for cell in order:
@@ -127,7 +130,11 @@ def _follow_outward(
         blocked[cell] = from_m != range_m[cell] and (
             blocked[before[cell]] or not np.isnan(flat_m[cell])
         )
-        reached[cell] = range_m[cell] - from_m < 1 + 0.25 * range_m[cell]
+        first_range_m[cell] = min(first_range_m[before[cell]], abs(from_m))
+        past_the_body = range_m[cell] > min(_BLIND_SHARE * first_range_m[cell], _MAX_BLIND_M)
+        reached[cell] = (
+            past_the_body and not blocked[cell] and range_m[cell] - from_m < 1 + 0.3 * range_m[cell]
+        )
     clear_from_m = np.full(SIZE * SIZE, _NEVER_M, np.float32)
     clear = np.zeros(SIZE * SIZE, np.bool_)
     for cell in order[::-1]:

@@ -6,7 +6,7 @@ from gccg_ros.geometry import rigid
 from gccg_ros.survey import ground
 from gccg_ros.survey.body import CLEAR_ROW, Body
 from gccg_ros.survey.camera_view import CameraView, Directions, Occlusion
-from gccg_ros.survey.cells import Cells, add_weighted
+from gccg_ros.survey.cells import OBSTACLE_M, Cells, add_weighted
 
 _MAX_RANGE_M, _FINE_RANGE_M, _UNIT_RANGE_M = 36.0, 13.0, 8.0
 """A view's weight falls with the fourth power of its range: a pixel's footprint grows with the
@@ -14,6 +14,8 @@ square along the line of sight, and so does the shift from an error of pitch."""
 _LEVELLED_SHARE = 0.85
 """Of an image's difference in exposure from the cells, so that they follow the camera in time."""
 _MIN_LEVELLING_SAMPLES, _LEVELLING_STRIDE, _BLACK_LEVEL = 30, 8, 8
+_SKY_BLUE, _SKY_WEIGHT = 220, 0.02
+"""So bright a pixel at a return is mostly sky, through leaves or past an edge."""
 _DARK = 12
 """An image whose ground is no brighter than this paints nothing."""
 
@@ -67,6 +69,19 @@ class Painter:
         near = ~(far | self._body.covers(directions))
         add_weighted(cells.near, indices, rgb, np.float32(weights * near), moved_m)
         return True
+
+    def paint_upright(
+        self,
+        cells: Cells,
+        indices: np.ndarray,
+        height_m: np.ndarray,
+        rgb: np.ndarray,
+        moved_m: float,
+    ) -> None:
+        """With the colours of a scan's returns. The top counts most, as it does from above."""
+        weights = np.square(height_m) * (height_m > OBSTACLE_M)
+        weights[rgb[:, 2] > _SKY_BLUE] *= _SKY_WEIGHT
+        add_weighted(cells.upright, indices, rgb * self.gain, weights, moved_m)
 
     def _hidden(self, directions: Directions) -> np.ndarray:
         return self._occlusion.hides(directions) | self._body.covers(directions)

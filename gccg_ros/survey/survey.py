@@ -21,7 +21,7 @@ SURROUNDINGS = Layout(
     grid=Grid(size_px=cells.SIZE, extent_m=cells.SIZE * cells.CELL_M, anchor="robot")
 )
 """Of the whole survey. Its axes are those of `odom`."""
-_MIN_MOVE_M, _FULL_VIEW_M = 0.05, 1.5
+_FULL_VIEW_M = 1.5
 
 
 class Survey:
@@ -69,12 +69,8 @@ class Survey:
             if painter.paint_ground(
                 self._cells, self._ground, rigid.inverse(window_from_grid), moved_m
             ):
-                # From above, it is the top of a thing that shows.
-                weights = np.square(above_m := height_m.take(visible)) * (
-                    above_m > cells.OBSTACLE_M
-                )
-                cells.add_weighted(
-                    self._cells.upright, indices.take(visible), rgb * painter.gain, weights, moved_m
+                painter.paint_upright(
+                    self._cells, indices.take(visible), height_m.take(visible), rgb, moved_m
                 )
                 self.lit = True
             first = uncoloured.take(visible)
@@ -120,9 +116,7 @@ class Survey:
             self._ground.forget()
             self.recent_scans.clear()
             self._counted_m, self._settled_slip_m = -np.inf, odometry.slip_m
-        if (moved_m := odometry.distance_m - self._counted_m) < _MIN_MOVE_M:
-            return 0.0
-        self._counted_m = odometry.distance_m
+        moved_m, self._counted_m = odometry.distance_m - self._counted_m, odometry.distance_m
         return min(moved_m, _FULL_VIEW_M)
 
     def _add_reflectance(
