@@ -19,8 +19,10 @@ from gccg_ros.matching.matcher import Matcher
 from gccg_ros.motion.trajectory import SPLICE_SIGMA, Trajectory, unknown_motion
 from gccg_ros.surveyor import Observation
 
-_SHARED_ERROR = np.diag([0.06, 0.06, math.radians(0.1)]) ** 2
+_SHARED_ERROR = np.diag([0.04, 0.04, math.radians(0.1)]) ** 2
 """What every match of a drive has in common, such as the calibration's."""
+_CLOCK_SIGMA_S = 0.01
+"""Of the sensors' stamps, which shifts all that they saw along the way."""
 _MAP_WARP_M = 200.0
 """The map's error changes over about this distance, which turns it a little too."""
 _SAME_MOMENT_NS = 1_000_000_000
@@ -115,6 +117,9 @@ class Localizer:
         map_from_base, covariance = tracker.estimate()
         if not observation.odometry.measured:  # Only the next scan will tell of a splice.
             covariance = covariance + np.diag(SPLICE_SIGMA**2)
+        now, before = observation.odometry, self._trajectory.at(observation.stamp_ns - 10**8)
+        late = rigid.planar_log(now.since(before)[0]) * _CLOCK_SIGMA_S / 0.1
+        covariance = covariance + np.outer(late, late)
         on_the_map = tracker.match is not None or self._map.covers(map_from_base)
         findings = tracker.findings(
             covariance, observation.calibration_bad, observation.lit, on_the_map

@@ -114,13 +114,24 @@ def test_a_frozen_lidar_is_not_taken_for_a_standstill(street):
     assert not any(pose.measured for pose in poses[6:]) and abs(found[0] - 25) < sigma[0]
 
 
-@pytest.mark.parametrize("scale", [0.0, 1.05], ids=["stuck", "too_long"])
-def test_the_scans_overrule_wrong_wheel_odometry(street, scale):
+def test_scans_that_hold_well_overrule_wrong_wheel_odometry(kitti):
+    frames = [KittiDrive(kitti).frame(number) for number in range(8)]
+    stuck = [dataclasses.replace(frame, odom_from_base=np.eye(4)) for frame in frames]
+    assert travelled(surveyed(stuck)[1])[0] == pytest.approx(
+        travelled(surveyed(frames)[1])[0], abs=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    "wheels_m", [lambda n: min(n, 4), lambda n: 1.05 * n], ids=["stuck", "too_long"]
+)
+def test_wheels_that_a_sparse_scene_contradicts_are_not_trusted(street, wheels_m):
     frames = [
-        dataclasses.replace(f, odom_from_base=rigid.from_planar(n * scale, 0))
+        dataclasses.replace(f, odom_from_base=rigid.from_planar(wheels_m(n), 0))
         for n, f in enumerate(street[:15])
     ]
-    assert travelled(surveyed(frames)[1])[0][0] == pytest.approx(14, abs=0.1)
+    found, sigma = travelled(surveyed(frames)[1])
+    assert abs(found[0] - 14) < min(0.7, 3 * sigma[0])
 
 
 @pytest.mark.parametrize(

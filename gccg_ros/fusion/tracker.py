@@ -1,5 +1,6 @@
 """Dead reckoning from the last trusted pose, and the matches that confirm or replace it."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ _ODDS_PER_HEIGHT = 2.0
 _NEIGHBOURHOOD = np.diag([5.0, 5.0, math.radians(3)]) ** 2
 """Rival peaks this near the track make a match less certain in their direction."""
 _MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.25)]) ** 2
-_FAITHFUL_HEIGHT = 14.0
+_FAITHFUL_HEIGHT = 13.0
 """Of a peak where the map shows just what the survey does."""
 _INDEPENDENT_M = 30.0
 """Successive surveys overlap, so a match counts by the way since the last, over this."""
@@ -196,10 +197,18 @@ class Tracker:
         # The survey still holds what the last match saw, so this one replaces it.
         won_m = self._way_m - first_m
         weight = np.clip(won_m, _FIRST_WIN_M, _INDEPENDENT_M) / _INDEPENDENT_M
-        pose, covariance = best.map_from_base, _covariance(best) / weight
-        agrees, track = sigmas(self._track, best) <= _GATE_SIGMAS, Track.starting(pose, covariance)
+        pose, covariance = best.map_from_base, _covariance(best)
+        agrees, track = (
+            sigmas(self._track, best) <= _GATE_SIGMAS,
+            Track.starting(pose, covariance / weight),
+        )
         if agrees:
-            track = self._track.updated(self._track.innovation(pose), covariance)
+            # It moves the pose in full, but leaves room for later matches of the same ground.
+            innovation = self._track.innovation(pose)
+            track = dataclasses.replace(
+                self._track.updated(innovation, covariance / weight),
+                map_from_base=self._track.updated(innovation, covariance).map_from_base,
+            )
         candidate = self._candidate = _Candidate(track, first_m, agrees)
         if leading and (won_m >= _FIRST_WIN_M or not agrees):
             candidate.distinctness = distinctness(match, won_m)

@@ -16,10 +16,11 @@ _APART_M, _APART_STEPS = 4.0, 8
 """Peaks nearer than this, in position and in heading, are one."""
 _SAME_M = 0.6
 _MIN_CELLS, _MAX_HELD_COST = 400, 60
-_OFFSETS = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1).T
-"""Of a heading, a row and a column."""
-_PAIRS = np.triu_indices(3)
-_TERMS = np.column_stack([np.ones(27), _OFFSETS, _OFFSETS[:, _PAIRS[0]] * _OFFSETS[:, _PAIRS[1]]])
+_SWING_CELLS = 3
+"""How far a peak moves from one heading to the next, if its evidence lies at the survey's rim."""
+_OFFSETS = np.mgrid[-1:2, -1:2].reshape(2, -1).T
+_PAIRS = np.triu_indices(2)
+_TERMS = np.column_stack([np.ones(9), _OFFSETS, _OFFSETS[:, _PAIRS[0]] * _OFFSETS[:, _PAIRS[1]]])
 _NEARNESS = 0.5 ** np.abs(_OFFSETS).sum(axis=1)
 _QUADRATIC_FIT = np.linalg.pinv(_TERMS * _NEARNESS[:, None]) * _NEARNESS
 _MIN_CURVATURE = 0.01
@@ -111,50 +112,68 @@ def _apart(peaks: np.ndarray) -> np.ndarray:
 def _refined(
     surfaces: Sequence[Surface], peak: np.ndarray, height: float, deviation: float
 ) -> Mode | None:
-    """By a quadratic through the 27 scores about it. None if the peak may lie outside them."""
+    """From its summits at three headings. None if the peak may lie beyond the search."""
     index, cell = min(max(peak[0], 1), len(surfaces) - 2), peak[1:]
-    blocks = []
-    for surface in surfaces[index - 1 : index + 2]:
-        row, column = cell - surface.corner
-        blocks.append(surface.scores[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2])
-    if any(block.shape != (3, 3) or np.isnan(block).any() for block in blocks):
+    found = [_summit(surface, cell, deviation) for surface in surfaces[index - 1 : index + 2]]
+    if len(summits := [summit for summit in found if summit is not None]) < 3:
         return None
-    terms = _QUADRATIC_FIT @ np.ravel(blocks) / deviation
-    curvature = np.zeros((3, 3))
-    curvature[_PAIRS] = -terms[4:]
+    places, (before, middle, after), spreads = zip(*summits, strict=True)
+    curvature = max(2 * middle - before - after, _MIN_CURVATURE)
+    if abs(turn := (after - before) / 2 / curvature) > 1 and index != peak[0]:
+        return None
+    turn = min(max(turn, -1), 1)
+    x_m, y_m = (-np.interp(turn, (-1, 0, 1), axis) * CELL_M for axis in np.transpose(places))
+    yaw_rad = surfaces[index].yaw_rad + turn * YAW_STEP_RAD
+    # For a matched filter, the log likelihood is the score times the peak's height.
+    swing = np.array([*(places[0] - places[2]) / 2 * CELL_M, YAW_STEP_RAD])
+    covariance = np.outer(swing, swing) / curvature / max(height, 1)
+    own = surfaces[peak[0]]
+    spread = spreads[peak[0] - index + 1] / max(height, 1) + _shoulders(own, cell, deviation)
+    covariance[:2, :2] += spread * CELL_M**2
+    to_base, share = (
+        rigid.from_planar(0, 0, -yaw_rad)[:3, :3],
+        own.map_share[tuple(cell - own.corner)],
+    )
+    return Mode(
+        rigid.from_planar(x_m, y_m, yaw_rad),
+        to_base @ covariance @ to_base.T,
+        float(height),
+        float(share),
+    )
+
+
+def _summit(
+    surface: Surface, cell: np.ndarray, deviation: float
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """The place, score and inverse curvature of a quadratic through the best scores near a cell."""
+    scores, first = _around(surface, cell, _SWING_CELLS)
+    if not np.isfinite(scores).any():
+        return None
+    cell = first + np.unravel_index(np.nanargmax(scores), scores.shape)
+    scores, _ = _around(surface, cell, 1)
+    if scores.shape != (3, 3) or np.isnan(scores).any():
+        return None
+    terms, curvature = _QUADRATIC_FIT @ scores.ravel() / deviation, np.zeros((2, 2))
+    curvature[_PAIRS] = -terms[3:]
     values, axes = np.linalg.eigh(curvature + curvature.T)
     spread = axes / np.maximum(values, _MIN_CURVATURE) @ axes.T
-    offset = spread @ terms[1:4]
-    if index != peak[0] and abs(offset[0]) > 1:
-        return None
-    turn, *shift = np.clip(offset, -1, 1)
-    surface = surfaces[index]
-    x_m, y_m = -(cell + shift) * CELL_M
-    pose = rigid.from_planar(x_m, y_m, surface.yaw_rad + turn * YAW_STEP_RAD)
-    to_base = rigid.from_planar(0, 0, -surface.yaw_rad)[:3, :3] @ [
-        [0, -CELL_M, 0],
-        [0, 0, -CELL_M],
-        [YAW_STEP_RAD, 0, 0],
-    ]
-    # For a matched filter, the log likelihood is the score times the peak's height.
-    spread /= max(height, 1)
-    spread[1:, 1:] += _shoulders(surfaces[peak[0]], cell, deviation)
-    covariance = to_base @ spread @ to_base.T
-    return Mode(
-        pose, covariance, float(height), float(surface.map_share[tuple(cell - surface.corner)])
-    )
+    offset = np.clip(spread @ terms[1:3], -1, 1)
+    return cell + offset, terms[0] + terms[1:3] @ offset / 2, spread
+
+
+def _around(surface: Surface, cell: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """The scores within that many cells, and the map's cell of their first."""
+    (top, left), (bottom, right) = np.maximum(cell - surface.corner + [[-reach], [reach + 1]], 0)
+    return surface.scores[top:bottom, left:right], surface.corner + (top, left)
 
 
 def _shoulders(surface: Surface, cell: np.ndarray, deviation: float) -> np.ndarray:
     """The scatter, in cells, of scores near the peak that its quadratic does not explain: those of
     a ridge, or of a second summit where lines were painted anew."""
-    own, reach = cell - surface.corner, round(_APART_M / CELL_M)
-    first = np.maximum(own - reach, 0)
-    near = surface.scores[first[0] : own[0] + reach + 1, first[1] : own[1] + reach + 1]
-    odds = np.nan_to_num(
-        np.exp((near - surface.scores[tuple(own)]).clip(max=0) * _SHOULDER_ODDS / deviation)
-    )
-    offsets = np.indices(near.shape).reshape(2, -1) + (first - own)[:, None]
+    near, first = _around(surface, cell, round(_APART_M / CELL_M))
+    drop = (near - surface.scores[tuple(cell - surface.corner)]).clip(max=0) / deviation
+    odds = np.nan_to_num(np.exp(drop * _SHOULDER_ODDS))
+    offsets = np.indices(near.shape).reshape(2, -1) + (first - cell)[:, None]
     return (offsets * odds.ravel()) @ offsets.T / odds.sum()
 
 

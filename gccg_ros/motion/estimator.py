@@ -1,5 +1,6 @@
 """The vehicle's motion, from its scans and, where those leave it open, its own odometry."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -13,11 +14,12 @@ from gccg_ros.sensors.frame import Frame
 from gccg_ros.sensors.sweep import Sweep
 
 _KEY_SPACING_M, _KEY_INLIER_SHARE = 10.0, 0.7
-_MIN_HOLD, _PLAIN_HOLD = 0.02, 0.08
+_MIN_HOLD, _PLAIN_HOLD = 0.015, 0.08
 """A tunnel or an open plain stays below the first. From the second on, scans overrule wheels."""
 _MAX_REGISTERED_GAP_S = 1.2
 _KEPT_FIT_SHARE, _FIT_LOST_PER_M = 0.8, 0.02
 """A fit that falls faster than this is of long walls alone, at a wrong place along them."""
+_MAX_JOLT_M = 0.2
 _GUESS_SPACING_M, _MAX_GUESSES_A_SIDE = 1.0, 6
 _MAX_SPEED_M_S = 90.0
 """Faster than this, the vehicle's odometry has been reset."""
@@ -109,25 +111,31 @@ class MotionEstimator:
         up: np.ndarray,
     ) -> Odometry:
         gap_s = (frame.stamp_ns - last.stamp_ns) * 1e-9
-        deskewed_blind = self._coasting.rate_sigma[0] >= UNKNOWN_RATE[0]
+        speed_unknown = self._coasting.rate_sigma[0] >= UNKNOWN_RATE[0]
         coasting = self._coasting.after(gap_s)
         wheels = self._wheel_step(frame.odom_from_base, gap_s)
-        coasted = _arc(self.twist_per_s * gap_s)
-        predicted = last.odom_from_base @ (coasted if wheels is None else wheels) @ base_from_lidar
+        coasted = last.odom_from_base @ _arc(self.twist_per_s * gap_s) @ base_from_lidar
+        predicted = coasted if wheels is None else last.odom_from_base @ wheels @ base_from_lidar
 
         cloud = None
         if not np.array_equal(sweep.points_base_m, self._last_points_m):  # A frozen LiDAR.
             cloud = self._cloud(sweep, base_from_lidar)
         guesses = _along_the_way(predicted, 2 * coasting.sigma[0] if wheels is None else 0.0)
-        if wheels is not None and np.linalg.norm((wheels - coasted)[:3, 3]) > _GUESS_SPACING_M / 2:
-            guesses.append(last.odom_from_base @ coasted @ base_from_lidar)
-        way_m = float(np.linalg.norm((coasted if wheels is None else wheels)[:3, 3]))
+        if math.dist(predicted[:3, 3], coasted[:3, 3]) > _GUESS_SPACING_M / 2:
+            guesses.append(coasted)
+        way_m = math.dist(predicted[:3, 3], (last.odom_from_base @ base_from_lidar)[:3, 3])
         min_fit = _KEPT_FIT_SHARE * self._fit - _FIT_LOST_PER_M * way_m
         target, found = self._register(cloud, guesses, frame.stamp_ns, min_fit)
-        odom_from_lidar, scanned = predicted, np.zeros((3, 3))
+        odom_from_lidar, scanned, surprise = predicted, np.zeros((3, 3)), np.zeros(3)
+        loose = found is None or bool(found.hold.min() < _PLAIN_HOLD)
         if target is not None and found is not None:
-            needed = _MIN_HOLD if wheels is None else _PLAIN_HOLD
-            odom_from_lidar, scanned = _blended(predicted, target, found, needed)
+            odom_from_lidar, scanned = _blended(predicted, target, found, _MIN_HOLD)
+            if loose and (wheels is not None or not speed_unknown):
+                surprise = rigid.to_planar(rigid.inverse(predicted) @ odom_from_lidar)
+            if wheels is not None and (
+                speed_unknown or not _jolts(predicted, odom_from_lidar, coasted)
+            ):
+                odom_from_lidar, scanned = _blended(predicted, target, found, _PLAIN_HOLD)
         odom_from_base = odom_from_lidar @ rigid.inverse(base_from_lidar)
         step = rigid.inverse(last.odom_from_base) @ odom_from_base
         moved_m = math.dist(odom_from_base[:3, 3], self._counted_at_m)
@@ -137,7 +145,8 @@ class MotionEstimator:
             self._counted_at_m = odom_from_base[:3, 3]
 
         rest = np.eye(3) - scanned
-        covariance, slip_m = scanned * _SCAN_DRIFT**2 * moved_m, 0.0
+        # Where the scans hold little, a surprise is as likely to be their error as news.
+        covariance, slip_m = scanned * _SCAN_DRIFT**2 * moved_m + np.outer(surprise, surprise), 0.0
         if wheels is not None:
             covariance += rest * np.outer(_WHEEL_DRIFT, _WHEEL_DRIFT) * moved_m
             self._coasting = _Coasting(np.zeros(3), np.zeros(3))
@@ -158,15 +167,15 @@ class MotionEstimator:
             _levelled(odom_from_base, up, min(moved_m / _LEVELLING_M, 1.0)),
             last.covariance + to_odom @ covariance @ to_odom.T,
             last.distance_m + moved_m,
-            last.loose_m + moved_m * (found is None or bool(found.hold.min() < _PLAIN_HOLD)),
+            last.loose_m + moved_m * loose,
             last.slip_m + slip_m,
             measured=slip_m == 0,
         )
         if cloud is not None:
-            if deskewed_blind and sweep.offsets_s is not None:
+            if speed_unknown and sweep.offsets_s is not None:
                 cloud, target = self._cloud(sweep, base_from_lidar) or cloud, None
             placed = _PlacedCloud(cloud, odometry.odom_from_base @ base_from_lidar, frame.stamp_ns)
-            self._remember(placed, target, found)
+            self._remember(placed, odom_from_lidar, target, found)
         return odometry
 
     def _wheel_step(self, odom_from_base: np.ndarray | None, gap_s: float) -> np.ndarray | None:
@@ -205,16 +214,21 @@ class MotionEstimator:
         return None, None
 
     def _remember(
-        self, placed: _PlacedCloud, target: _PlacedCloud | None, found: Registration | None
+        self,
+        placed: _PlacedCloud,
+        before_levelling: np.ndarray,
+        target: _PlacedCloud | None,
+        found: Registration | None,
     ) -> None:
         if found is None:
             self._stray = placed
             return
-        near = np.linalg.norm(found.target_from_source[:3, 3]) < _KEY_SPACING_M
-        self._key = target if target and near and found.inlier_share > _KEY_INLIER_SHARE else placed
-        if self._key is not placed:  # It follows the levelling, and any prediction that was kept.
-            pose = placed.odom_from_lidar @ rigid.inverse(found.target_from_source)
-            self._key = _PlacedCloud(self._key.cloud, pose, self._key.stamp_ns)
+        self._key = placed
+        if target is not None and found.inlier_share > _KEY_INLIER_SHARE:
+            now_from_target = rigid.inverse(before_levelling) @ target.odom_from_lidar
+            if np.linalg.norm(now_from_target[:3, 3]) < _KEY_SPACING_M:
+                pose = placed.odom_from_lidar @ now_from_target
+                self._key = dataclasses.replace(target, odom_from_lidar=pose)
         self._previous, self._stray, self._fit = placed, None, found.fit
 
 
@@ -226,6 +240,12 @@ def _along_the_way(pose: np.ndarray, reach_m: float) -> list[np.ndarray]:
         pose @ rigid.from_planar(n * spacing_m, 0)
         for n in sorted(range(-count, count + 1), key=abs)
     ]
+
+
+def _jolts(by_wheels: np.ndarray, by_scans: np.ndarray, coasted: np.ndarray) -> bool:
+    """Whether the wheels have changed pace far more than the scans, as when they stick."""
+    wheels_m, scans_m = (math.dist(pose[:3, 3], coasted[:3, 3]) for pose in (by_wheels, by_scans))
+    return wheels_m > scans_m + _MAX_JOLT_M
 
 
 def _blended(

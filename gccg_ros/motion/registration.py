@@ -23,6 +23,8 @@ _MIN_WIDTH_RAD = 1e-3
 _PLAN_M, _PLAN_CELLS, _NEAR_CELLS = 0.125, 800, 3
 _PROBE_M = 1.0
 _MIN_COLUMNS, _MIN_FIT_SHARE, _MIN_INLIER_SHARE = 10, 0.4, 0.6
+_USUAL_COLUMNS = 600
+"""A few things hold little, however well they fit: they may all be traffic."""
 _MAX_RESTARTS = 3
 
 
@@ -97,9 +99,7 @@ def register(target: Cloud, source: Cloud, guesses: Sequence[np.ndarray]) -> Reg
     if inlier_share < _MIN_INLIER_SHARE or fit < _MIN_FIT_SHARE:
         return None
     lost = own - others.reshape(2, 2).max(axis=1)
-    return Registration(
-        pose, inlier_share, fit, directions, lost * (lost >= _MIN_COLUMNS) / max(count, 1)
-    )
+    return Registration(pose, inlier_share, fit, directions, lost / max(count, _USUAL_COLUMNS))
 
 
 def _plan_cells(points_m: np.ndarray) -> tuple[np.ndarray, ...]:
