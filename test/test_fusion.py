@@ -132,9 +132,14 @@ def test_a_road_that_repeats_is_never_believed_and_its_covariance_holds_both_pla
     assert_honest(rows)
 
 
-def test_a_faint_peak_is_believed_only_when_other_ground_agrees():
-    rows = track(170, lambda _: [(6.2, 0, 0), (4.6, -14, 9)])
-    assert reasons(rows[:100]) == {Reason.AMBIGUOUS} and rows[-1].reason is Reason.OK
+def test_a_faint_peak_is_believed_only_when_it_lasts():
+    def faint(_):
+        return [(7.0, 0, 0), (5.2, -14, 9)]
+
+    rows = track(50, faint)
+    assert reasons(rows[:25]) == {Reason.AMBIGUOUS} and rows[-1].reason is Reason.OK
+    rows = track(200, lambda n: faint(n) if n % 40 < 16 else [(6.0, 0, 0), (5.2, -14, 9)])
+    assert reasons(rows) == {Reason.AMBIGUOUS}
 
 
 def test_a_likeness_that_only_one_stretch_shows_is_not_believed():

@@ -211,6 +211,12 @@ def test_the_real_drive_is_not_found_on_another_real_road(kitti, real_data, tmp_
     assert set(summary(out)["reasons"]) <= {"map_does_not_fit", "ambiguous"}
 
 
+def test_the_real_drive_is_not_found_backwards_on_its_own_road(kitti, real_tile, tmp_path):
+    true = KittiDrive(kitti).truth().at(KittiDrive(kitti).frame(0).stamp_ns).offset(20, 5)
+    start = f"{true.lat_deg},{true.lon_deg},{math.degrees(true.yaw_rad) + 182}"
+    assert summary(localize(kitti, tmp_path, real_tile, "--start", start))["accepted"] == 0
+
+
 def test_an_exact_start_holds_from_the_first_row(long_drive, tmp_path):
     exact = ("--set", "start_radius_m=0", "--set", "start_yaw_deg=0", "--set", "map_error_m=0")
     out = localize(long_drive, tmp_path, None, "--prior-offset=0,0,0", "--frames", ":15", *exact)

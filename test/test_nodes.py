@@ -407,7 +407,7 @@ def test_a_generator_for_another_grid_says_so_and_publishes_nothing(ros, drive, 
     ros.start("synchronizer", model=small_model)
     ros.start("generator")
     ros.until(
-        lambda: "but the projection has 32 px" in ros.status("generator")["message"],
+        lambda: "but the synchronizer has 32 px" in ros.status("generator")["message"],
         sensor_of(ros, drive),
     )
     assert not answers

@@ -1,29 +1,32 @@
-"""When a peak stands out enough to be believed with no other support."""
+"""How far a peak stands out, and when that is enough to believe it with no other support.
+
+The numbers were set on real drives laid on other real roads.
+"""
 
 import numpy as np
 
 from gccg_ros.matching.search import Match
 
-_DISTINCT_HEIGHT, _DISTINCT_LEAD_SHARE = 6.0, 0.2
-_DISTINCT_LEADS, _WON_M = (3.4, 3.0), (50.0, 150.0)
-"""Of its lead plus twice its stretches', after each of those ways. All were set on real drives
-laid on other real roads."""
+CHANCE = 2.8
+"""A wrong road passes this distinctness seldom, and not for long."""
+_MIN_HEIGHT, _MIN_LEAD_SHARE = 6.0, 0.2
 _MAX_STRETCH_LEAD = 1.2
-_HOPELESS = 0.6
-"""Below this distinctness, the stretches are not worth their searches."""
+_NEEDED_M, _MAX_CREDITED_M = 22.0, 8.0
+"""The distinctness above chance, times the way over which it lasted; and one search's way."""
 
 
-def distinctness(match: Match, won_m: float) -> float:
-    """Of a peak that has been the best over that way, as a share of what it takes to be believed.
+def distinctness(match: Match) -> float:
+    """The best peak's lead plus twice its stretches', or 0 if it is low or has a near rival.
 
     The lead also counts against the height: on a road that repeats, high peaks differ by chance.
     """
-    height, needed = (
-        max(match.modes[0].height, 1e-6),
-        float(np.interp(won_m, _WON_M, _DISTINCT_LEADS)),
-    )
-    share = min(height / _DISTINCT_HEIGHT, match.lead / height / _DISTINCT_LEAD_SHARE)
-    if share < _HOPELESS:
-        return share
+    height = match.modes[0].height
+    if height < _MIN_HEIGHT or match.lead < _MIN_LEAD_SHARE * height:
+        return 0.0
     stretch_lead = np.clip(match.stretch_lead(), -_MAX_STRETCH_LEAD, _MAX_STRETCH_LEAD)
-    return min(share, float(match.lead + 2 * stretch_lead) / needed)
+    return max(float(match.lead + 2 * stretch_lead), 0.0)
+
+
+def gathered(evidence: float, distinct: float, new_m: float) -> float:
+    """The evidence after one more search, `new_m` after the last. From 1 on it is enough."""
+    return max(evidence + (distinct - CHANCE) * min(new_m, _MAX_CREDITED_M) / _NEEDED_M, 0.0)

@@ -41,8 +41,8 @@ class Findings:
     height: float
     lead: float
     """These three are of the last search's best peak; see `Mode` and `Match`."""
-    distinctness: float
-    """Of a peak that does not support a confirmed track. From 1 on, it can be believed."""
+    evidence: float
+    """For a peak that does not support a confirmed track. From 1 on, it can be believed."""
     since_confirmed_m: float
     since_supported_m: float
     """The way since the map last confirmed the track in all directions; and across the road."""

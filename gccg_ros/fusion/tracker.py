@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gccg_ros.fusion.distinctness import distinctness
+from gccg_ros.fusion.distinctness import CHANCE, distinctness, gathered
 from gccg_ros.fusion.fix import MAX_ALONG_SIGMA_M, MIN_HEIGHT, MIN_MAP_SHARE, Findings
 from gccg_ros.fusion.track import Track
 from gccg_ros.geometry import rigid
@@ -43,11 +43,9 @@ class _Candidate:
     first_m: float
     agrees: bool
     """With the trusted track."""
-    distinctness: float = 0.0
-
-    @property
-    def distinct(self) -> bool:
-        return self.distinctness >= 1
+    distinct: bool
+    """Whether the last search showed it above chance."""
+    evidence: float
 
 
 class Tracker:
@@ -102,7 +100,7 @@ class Tracker:
         else:
             if match.modes[0].map_share >= MIN_MAP_SHARE and math.isfinite(new_m):
                 self._doubt_m += new_m
-            self._challenge(match)
+            self._challenge(match, new_m)
 
     def estimate(self) -> tuple[np.ndarray, np.ndarray]:
         """The best `map_from_base`, and its covariance about the base frame.
@@ -137,7 +135,7 @@ class Tracker:
             map_share=best.map_share if best else float(match is None and on_the_map),
             height=best.height if best else math.nan,
             lead=match.lead if match else math.nan,
-            distinctness=candidate.distinctness if candidate else math.nan,
+            evidence=candidate.evidence if candidate else math.nan,
             since_confirmed_m=self._way_m - self._confirmed_m,
             since_supported_m=self._way_m - self._supported_m,
             along_sigma_m=along_m,
@@ -180,7 +178,7 @@ class Tracker:
             self._confirmed_m = self._way_m
         return True
 
-    def _challenge(self, match: Match) -> None:
+    def _challenge(self, match: Match, new_m: float) -> None:
         """Follow the best peak, and believe it once it has been distinct for long enough."""
 
         def sigmas(track: Track, mode: Mode) -> float:
@@ -192,16 +190,18 @@ class Tracker:
             odds = [_ODDS_PER_HEIGHT * mode.height for mode in match.modes]
             best = match.modes[np.subtract(odds, excess).argmax()]
         same = candidate is not None and sigmas(candidate.track, best) <= _GATE_SIGMAS
+        agrees = sigmas(self._track, best) <= _GATE_SIGMAS
         leading = best is match.modes[0] and best.map_share >= MIN_MAP_SHARE
-        first_m = candidate.first_m if candidate and same and leading else self._way_m
+        first_m, distinct, evidence = self._way_m, 0.0, 0.0
+        if leading and (same or not agrees):
+            distinct = distinctness(match)
+        if leading and same and candidate is not None:
+            first_m, evidence = candidate.first_m, gathered(candidate.evidence, distinct, new_m)
         # The survey still holds what the last match saw, so this one replaces it.
         won_m = self._way_m - first_m
         weight = np.clip(won_m, _FIRST_WIN_M, _INDEPENDENT_M) / _INDEPENDENT_M
         pose, covariance = best.map_from_base, _covariance(best)
-        agrees, track = (
-            sigmas(self._track, best) <= _GATE_SIGMAS,
-            Track.starting(pose, covariance / weight),
-        )
+        track = Track.starting(pose, covariance / weight)
         if agrees:
             # It moves the pose in full, but leaves room for later matches of the same ground.
             innovation = self._track.innovation(pose)
@@ -209,11 +209,9 @@ class Tracker:
                 self._track.updated(innovation, covariance / weight),
                 map_from_base=self._track.updated(innovation, covariance).map_from_base,
             )
-        candidate = self._candidate = _Candidate(track, first_m, agrees)
-        if leading and (won_m >= _FIRST_WIN_M or not agrees):
-            candidate.distinctness = distinctness(match, won_m)
-        if candidate.distinct and (agrees or won_m >= _OVERRULING_WIN_M):
-            self._track, self._candidate, self._held = candidate.track, None, True
+        self._candidate = _Candidate(track, first_m, agrees, distinct > CHANCE, evidence)
+        if evidence >= 1 and won_m >= (_FIRST_WIN_M if agrees else _OVERRULING_WIN_M):
+            self._track, self._candidate, self._held = track, None, True
             self._supported_m = self._confirmed_m = self._way_m
             self._doubt_m = self._slip_m = 0.0
 

@@ -41,7 +41,7 @@ class Generator:
         if layout != self.manifest.layout:
             raise GccgError(
                 f"The model '{self.manifest.name}' is for the grid {self.manifest.layout}, but "
-                f"the projection has {layout}. Give both stages the same model."
+                f"the synchronizer has {layout}. Give both stages the same model."
             )
 
     def generate(self, conditions: Patch) -> Overhead:

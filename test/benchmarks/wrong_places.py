@@ -125,14 +125,17 @@ def runs(half, count, path, settings):
         for s in steps
         if s.observation.odometry.distance_m > last.distance_m / 2
     )
-    truth, rng = source.truth().at(first.stamp_ns), np.random.default_rng(len(steps))
+    truth, rng = (
+        source.truth().at(first.stamp_ns),
+        np.random.default_rng([settings.seed, len(steps)]),
+    )
     for number in range(count):
         name = HALVES[half][number % len(HALVES[half])]
         imagery, pose = placement(rng, name, middle.since(first)[0], truth)
         localizer = started(pipeline.matcher, imagery, settings, random_start(rng, pose, settings))
         fixes = [localizer.locate(step.observation, step.overhead) for step in steps]
         peaks = np.nan_to_num(
-            [(f.findings.height, f.findings.lead, f.findings.distinctness) for f in fixes]
+            [(f.findings.height, f.findings.lead, f.findings.evidence) for f in fixes]
         )
         accepted, ok = sum(f.accepted for f in fixes), sum(f.reason is Reason.OK for f in fixes)
         yield name, accepted, ok, *peaks.max(axis=0)
