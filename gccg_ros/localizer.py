@@ -19,7 +19,7 @@ from gccg_ros.matching.matcher import Matcher
 from gccg_ros.motion.trajectory import SPLICE_SIGMA, Trajectory, unknown_motion
 from gccg_ros.surveyor import Observation
 
-_SHARED_ERROR = np.diag([0.04, 0.04, math.radians(0.1)]) ** 2
+_SHARED_ERROR = np.diag([0.07, 0.07, math.radians(0.1)]) ** 2
 """What every match of a drive has in common, such as the calibration's."""
 _CLOCK_SIGMA_S = 0.01
 """Of the sensors' stamps, which shifts all that they saw along the way."""

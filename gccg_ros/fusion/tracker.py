@@ -23,7 +23,7 @@ _ODDS_PER_HEIGHT = 2.0
 _NEIGHBOURHOOD = np.diag([5.0, 5.0, math.radians(3)]) ** 2
 """Rival peaks this near the track make a match less certain in their direction."""
 _MATCH_FLOOR = np.diag([0.1, 0.1, math.radians(0.25)]) ** 2
-_FAITHFUL_HEIGHT = 13.0
+_FAITHFUL_HEIGHT = 14.5
 """Of a peak where the map shows just what the survey does."""
 _INDEPENDENT_M = 30.0
 """Successive surveys overlap, so a match counts by the way since the last, over this."""
