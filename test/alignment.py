@@ -1,9 +1,5 @@
-"""How far a mosaic must move to lie best on aerial imagery.
+"""How far a mosaic must move to lie best on aerial imagery."""
 
-python test/alignment.py MOSAIC MAP KITTI_DRIVE FRAME
-"""
-
-import sys
 from pathlib import Path
 
 import cv2
@@ -39,7 +35,3 @@ def edges(rgba):
         for sigma in (2.5, 10)
     )
     return (fine - coarse) * known
-
-
-if __name__ == "__main__":
-    print(*offset_m(*sys.argv[1:4], int(sys.argv[4])))

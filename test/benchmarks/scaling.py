@@ -1,6 +1,6 @@
 """Time and peak memory of `gccg run` on a drive made ten times as long, as a folder and as a bag.
 
-python test/benchmarks/scaling.py KITTI_DRIVE
+python test/benchmarks/scaling.py KITTI_DRIVE [OPTIONS OF gccg run...]
 """
 
 import os
@@ -50,4 +50,5 @@ if __name__ == "__main__":
             bag, out = Path(name) / f"bag{count}", Path(name) / "out"
             measure("convert", folder, "--out", bag)
             for kind, source in (("folder", folder), ("bag", bag)):
-                print(f"{count} frames, {kind}: {measure('run', source, '--out', out)}", flush=True)
+                figures = measure("run", source, "--out", out, *sys.argv[2:])
+                print(f"{count} frames, {kind}: {figures}", flush=True)
