@@ -12,8 +12,11 @@ import numpy as np
 
 from gccg_ros.calibration.agreement import turn_of
 from gccg_ros.cli.main import main
+from gccg_ros.files import read_rgb
 from gccg_ros.geometry import rigid
+from gccg_ros.geometry.camera import PinholeCamera
 from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.sensors.frame import CameraImage, Frame, Scan
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -85,3 +88,19 @@ def miscalibrated(drive, folder, error_deg):
         text = "".join(f"{key}: {' '.join(map(str, v.ravel()))}\n" for key, v in values.items())
         (folder / path.name).write_text(text)
     return folder
+
+
+def nuscenes_frame(folder):
+    calibration = json.loads((folder / "calib.json").read_text())
+    images = []
+    for entry in calibration["images"].values():
+        (fx, _, cx), (_, fy, cy), _ = entry["cam2img"]
+        camera = PinholeCamera(1600, 900, fx, fy, cx, cy)
+        images.append(
+            CameraImage(read_rgb(folder / entry["img_path"]), camera, np.array(entry["cam2ego"]))
+        )
+    front = calibration["images"]["CAM_FRONT"]
+    points = np.fromfile(next(folder.glob("*.bin")), "<f4").reshape(-1, 5)
+    base_from_lidar = np.array(front["cam2ego"]) @ np.array(front["lidar2cam"])
+    scan = Scan(points[:, :3], base_from_lidar, intensity=points[:, 3], ring=points[:, 4])
+    return Frame(0, tuple(images), (scan,))

@@ -5,7 +5,6 @@ of 200 pixels over 40 m, the place (x, y) is then at row (40 - x) / 0.2, column 
 """
 
 import dataclasses
-import json
 
 import cv2
 import numpy as np
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from gccg_ros.errors import FrameError
-from gccg_ros.files import read_rgb, write_image
+from gccg_ros.files import write_image
 from gccg_ros.geometry.camera import EquirectangularCamera, FisheyeCamera, PinholeCamera
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import Layout
@@ -24,6 +23,7 @@ from gccg_ros.survey import layers
 from gccg_ros.survey.conditions import seen
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.surveyor import Surveyor
+from support import nuscenes_frame
 
 LAYOUT = Layout(grid=Grid(size_px=200))
 MARK, MARK_CELL = np.array([10.1, 3.1, 0.0]), (149, 84)
@@ -248,21 +248,6 @@ def test_the_hand_set_warp_starts_at_the_bottom_of_the_image():
     ][:, 256, 0]
     # The far edge is 4096 + 803 away and 283 down: 1.4 degrees under the axis, or row 485 of 900.
     assert abs(int(column[0]) - 485 // 4) <= 1 and column[-1] >= 222
-
-
-def nuscenes_frame(folder):
-    calibration = json.loads((folder / "calib.json").read_text())
-    images = []
-    for entry in calibration["images"].values():
-        (fx, _, cx), (_, fy, cy), _ = entry["cam2img"]
-        camera = PinholeCamera(1600, 900, fx, fy, cx, cy)
-        images.append(
-            CameraImage(read_rgb(folder / entry["img_path"]), camera, np.array(entry["cam2ego"]))
-        )
-    front = calibration["images"]["CAM_FRONT"]
-    points = np.fromfile(next(folder.glob("*.bin")), "<f4").reshape(-1, 5)[:, :3]
-    scan = Scan(points, np.array(front["cam2ego"]) @ np.array(front["lidar2cam"]))
-    return Frame(0, tuple(images), (scan,))
 
 
 def test_six_cameras_fill_a_robot_centred_grid(real_data):

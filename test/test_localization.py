@@ -12,12 +12,17 @@ import rasterio
 import rasterio.warp
 import torch
 
+from gccg_ros.fusion.fix import Reason
+from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.maps.open_map import open_map
 from gccg_ros.models.matcher import build_matcher
+from gccg_ros.pipeline import Pipeline, PipelineSettings
 from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.runtime.manifest import SHIPPED_MATCHER
+from gccg_ros.sensors.frame import Frame
 from gccg_ros_tools.evaluation.pose_scores import pose_error, summarise
-from support import gccg, poses, refusal, summary
+from support import gccg, nuscenes_frame, poses, refusal, summary
 
 
 def test_invented_cells_cannot_outvote_seen_ones():
@@ -215,6 +220,25 @@ def test_the_real_drive_is_not_found_backwards_on_its_own_road(kitti, real_tile,
     true = KittiDrive(kitti).truth().at(KittiDrive(kitti).frame(0).stamp_ns).offset(20, 5)
     start = f"{true.lat_deg},{true.lon_deg},{math.degrees(true.yaw_rad) + 182}"
     assert summary(localize(kitti, tmp_path, real_tile, "--start", start))["accepted"] == 0
+
+
+def test_standing_on_another_real_rig_accepts_nothing_wrong(real_data):
+    folder = real_data("nuscenes")
+    with rasterio.open(folder / "aerial.tif") as file:
+        (lon_deg,), (lat_deg,) = rasterio.warp.transform(
+            file.crs, "EPSG:4326", *zip(file.xy(640, 640))
+        )
+    global_from_base = np.array(json.loads((folder / "calib.json").read_text())["ego2global"])
+    truth, frame = GeoPose(lat_deg, lon_deg, rigid.yaw_of(global_from_base)), nuscenes_frame(folder)
+    pipeline = Pipeline(PipelineSettings(check_calibration=False))
+    pipeline.localize_from(truth.offset(10, -10, 0.1), open_map(str(folder / "aerial.tif")))
+    rng, (scan,) = np.random.default_rng(0), frame.scans
+    for number in range(10):
+        noise_m = np.float32(rng.normal(0, 0.01, scan.points_lidar_m.shape))
+        scans = (dataclasses.replace(scan, points_lidar_m=scan.points_lidar_m + noise_m),)
+        fix = pipeline.process(Frame(number * 10**8, frame.images, scans)).fix
+        assert fix.reason in (Reason.AMBIGUOUS, Reason.MAP_DOES_NOT_FIT)
+        assert pose_error(fix.pose, truth, fix).sigmas < 4
 
 
 def test_an_exact_start_holds_from_the_first_row(long_drive, tmp_path):
