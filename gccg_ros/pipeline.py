@@ -4,10 +4,7 @@ Frame -> Surveyor -> Observation -> Generator -> Overhead -> Localizer -> Fix
          motion, survey             generation               matching, fusion
 """
 
-import contextlib
 import functools
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gccg_ros.calibration.monitor import Status
@@ -24,6 +21,7 @@ from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.surveyor import Observation, Surveyor
+from gccg_ros.timing import timed
 
 
 class PipelineSettings(MatchingSettings, FusionSettings, SurveySettings, GenerationSettings):
@@ -71,21 +69,14 @@ class Pipeline:
     def process(self, frame: Frame) -> Result:
         """Raises `FrameError` for an unusable frame. Go on with the next."""
         latency_ms: dict[str, float] = {}
-        with _timed(latency_ms, "total"):
+        with timed(latency_ms, "total"):
             observation, fix = self.surveyor.observe(frame), None
             latency_ms |= self.surveyor.latency_ms
-            with _timed(latency_ms, "generation"):
+            with timed(latency_ms, "generation"):
                 overhead = self.generator.generate(observation.conditions)
             if self.localizer is not None:
-                with _timed(latency_ms, "localization"):
+                with timed(latency_ms, "localization"):
                     fix = self.localizer.locate(observation, overhead)
             calibration = self.surveyor.calibration
             self.surveyor.check_calibration()
         return Result(observation, overhead, fix, latency_ms, calibration)
-
-
-@contextlib.contextmanager
-def _timed(latency_ms: dict[str, float], name: str) -> Iterator[None]:
-    started_s = time.perf_counter()
-    yield
-    latency_ms[name] = (time.perf_counter() - started_s) * 1e3

@@ -1,7 +1,5 @@
 """Motion and survey: frames in, observations out."""
 
-import itertools
-import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +22,7 @@ from gccg_ros.sensors.sweep import merge
 from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.survey.survey import Survey
+from gccg_ros.timing import timed
 
 _PATCH_SPACING_M, _PATCH_SPACING_S = 4.7, 0.4
 """The whole survey is handed on when both have passed; and at the latest after these:"""
@@ -85,49 +84,47 @@ class Surveyor:
 
     def observe(self, frame: Frame) -> Observation:
         """Raises `FrameError` for an unusable frame, which changes nothing."""
-        odometry = self.remember(frame)
-        started_s, survey = time.perf_counter(), None
+        odometry, survey = self.remember(frame), None
         if self._patch_is_due(odometry):
-            survey, self._handed_on = self.survey.patch(), odometry
-        cut_s, conditions = time.perf_counter(), self.survey.conditions()
-        self.latency_ms["survey"] += (cut_s - started_s) * 1e3
-        self.latency_ms["projection"] = (time.perf_counter() - cut_s) * 1e3
+            with timed(self.latency_ms, "survey"):
+                survey, self._handed_on = self.survey.patch(), odometry
+        with timed(self.latency_ms, "projection"):
+            conditions = self.survey.conditions()
         state = len(self.survey.recent_scans), self.survey.lit, self.calibration.state is State.BAD
         return Observation(odometry, self._epoch, conditions, survey, *state)
 
     def remember(self, frame: Frame) -> Odometry:
         """Take in a frame whose own pictures are not wanted."""
-        times_s, settings = [time.perf_counter()], self._settings
-        first = (frame := settings.calibrated(frame)).images[0]
-        if self._body_mask is not None and self._body_mask.shape != first.rgb.shape[:2]:
-            raise FrameError(
-                f"body_mask has shape {self._body_mask.shape}, the image "
-                f"{first.rgb.shape[:2]}. Draw the mask on an image from this camera."
+        self.latency_ms, settings = {}, self._settings
+        with timed(self.latency_ms, "odometry"):
+            first = (frame := settings.calibrated(frame)).images[0]
+            if self._body_mask is not None and self._body_mask.shape != first.rgb.shape[:2]:
+                raise FrameError(
+                    f"body_mask has shape {self._body_mask.shape}, the image "
+                    f"{first.rgb.shape[:2]}. Draw the mask on an image from this camera."
+                )
+            sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
+            base_from_grid = place_grid(
+                self._layout.grid, sweep.points_base_m, first.base_from_camera
             )
-        sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
-        base_from_grid = place_grid(self._layout.grid, sweep.points_base_m, first.base_from_camera)
-        if self._odometry is not None and frame.stamp_ns <= self._odometry.stamp_ns:
-            self._begin_epoch()
-        self._odometry = self._motion.step(frame, sweep, base_from_grid)
-        twist_per_s = self._motion.twist_per_s
-        sweep = sweep.deskewed(twist_per_s)
-        times_s.append(time.perf_counter())
-
-        views = []
-        for image in frame.images:
-            base_from_camera = (
-                rigid.from_twist(twist_per_s * image.offset_s) @ image.base_from_camera
+            if self._odometry is not None and frame.stamp_ns <= self._odometry.stamp_ns:
+                self._begin_epoch()
+            self._odometry = self._motion.step(frame, sweep, base_from_grid)
+            twist_per_s = self._motion.twist_per_s
+            sweep = sweep.deskewed(twist_per_s)
+        with timed(self.latency_ms, "survey"):
+            views = []
+            for image in frame.images:
+                base_from_camera = (
+                    rigid.from_twist(twist_per_s * image.offset_s) @ image.base_from_camera
+                )
+                camera_from_grid = rigid.inverse(base_from_camera) @ base_from_grid
+                mask = self._body_mask if image is first else None
+                views.append(CameraView(image.rgb, image.camera, camera_from_grid, mask))
+            self.survey.add(sweep, views, base_from_grid, self._odometry)
+            self.newest = ScanAndImage(
+                frame.scans[0], views[0], rigid.inverse(base_from_grid), twist_per_s
             )
-            camera_from_grid = rigid.inverse(base_from_camera) @ base_from_grid
-            mask = self._body_mask if image is first else None
-            views.append(CameraView(image.rgb, image.camera, camera_from_grid, mask))
-        self.survey.add(sweep, views, base_from_grid, self._odometry)
-        self.newest = ScanAndImage(
-            frame.scans[0], views[0], rigid.inverse(base_from_grid), twist_per_s
-        )
-        times_s.append(time.perf_counter())
-        durations_ms = [(end - start) * 1e3 for start, end in itertools.pairwise(times_s)]
-        self.latency_ms = dict(zip(("odometry", "survey"), durations_ms, strict=True))
         return self._odometry
 
     def check_calibration(self) -> None:

@@ -30,7 +30,7 @@ class Template:
     groups: Sequence[tuple[slice, float]]
     """Channels that are scored together, and their weight."""
 
-    @property
+    @functools.cached_property
     def energy(self) -> np.ndarray:
         """Each cell's share of the whole."""
         parts = [
@@ -86,7 +86,7 @@ def correlate(
     share that lies on the map, so that a wrong pose scores alike at the map's edge and inside it.
     """
     size = cv2.getOptimalDFTSize(TEMPLATE_CELLS + 2 * math.ceil(search.reach_m / CELL_M))
-    side, turns_rad, energy = size - TEMPLATE_CELLS + 1, search.turns_rad, template.energy
+    side, turns_rad = size - TEMPLATE_CELLS + 1, search.turns_rad
     corner, weights = None, None
     middle = len(turns_rad) // 2
     for index in (*range(middle, len(turns_rad)), *range(middle - 1, -1, -1)):
@@ -100,7 +100,7 @@ def correlate(
         yaw_rad = rigid.yaw_of(map_from_base)
         turned_from_grid = rigid.from_planar(0, 0, yaw_rad) @ template.base_from_grid
         if mask_spectrum is not None and not abs(turns_rad[index] - share_rad) < _SAME_SHARE_RAD:
-            (product,) = _products([energy], turned_from_grid, [mask_spectrum])
+            (product,) = _products([template.energy], turned_from_grid, [mask_spectrum])
             share, share_rad = _shifts(product, side), turns_rad[index]
         scores = np.full((side, side), np.nan, np.float32)
         if share.max() > _MIN_MAP_SHARE:

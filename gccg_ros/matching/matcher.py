@@ -11,7 +11,7 @@ import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.patch import EMPTY, SEEN, Patch, resample
+from gccg_ros.geometry.patch import Patch, resample
 from gccg_ros.matching import cues
 from gccg_ros.matching.correlation import TEMPLATE_CELLS, Template, correlate, whitened
 from gccg_ros.matching.map_features import MapFeatures, cell_grid
@@ -128,7 +128,7 @@ def _generated_features(
     overhead: Overhead, odom_from_grid: np.ndarray, odom_from_survey: np.ndarray
 ) -> np.ndarray:
     """The picture, described as the map is, on the cells of the survey that it can reach."""
-    rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
+    rgba = overhead.as_imagery()
     own_from_survey = rigid.inverse(rigid.planar(odom_from_grid)) @ odom_from_survey
     centre_m = (rigid.inverse(own_from_survey) @ overhead.grid.grid_from_centre())[:2, 3]
     size = min(

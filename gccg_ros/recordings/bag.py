@@ -46,7 +46,7 @@ class BagSource:
         for number, pair in enumerate(itertools.islice(self.assemble(assembler), frames.stop)):
             total += 1
             if number in frames:
-                yield Entry(number, pair.stamp_ns, pair.decode, pair.restarts)
+                yield Entry(number, pair.stamp_ns, pair.decode)
         if not total and frames.stop:
             raise GccgError(f"{self.name}: {assembler.pairer.why_unpaired()}")
         if total <= frames.start:

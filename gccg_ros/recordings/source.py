@@ -17,8 +17,6 @@ class Entry:
     stamp_ns: int | None
     load: Callable[[], Frame]
     """Raises `FrameError` if this frame is missing or damaged."""
-    restarts: int = 0
-    """How often time has restarted so far."""
 
 
 class Source(Protocol):

@@ -14,7 +14,7 @@ from gccg_ros.fusion.settings import FusionSettings
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.geometry.patch import EMPTY, SEEN, resample
+from gccg_ros.geometry.patch import resample
 from gccg_ros.localizer import Localizer, Start
 from gccg_ros.maps.aerial_map import Imagery
 from gccg_ros.matching.map_features import MapFeatures
@@ -167,5 +167,5 @@ class GeneratedImagery:
 
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
         overhead, local_from_own = self._overhead, frame.to_local(self._truth) @ self._base_from_own
-        rgba = np.dstack([overhead.image, (overhead.mask != EMPTY) * np.uint8(SEEN)])
+        rgba = overhead.as_imagery()
         return resample(rgba, overhead.grid, rigid.inverse(local_from_own) @ local_from_grid, grid)

@@ -44,11 +44,11 @@ def _first_image() -> None:
 
     settings, frames = RunSettings.model_validate_json(sys.stdin.read()), parse_frames(sys.argv[2])
     before_mib = _gpu_used_mib() if has_cuda_driver() else None
-    entry = next(open_source(Path(sys.argv[1]), settings).entries(frames))
+    source = open_source(Path(sys.argv[1]), settings)
+    entry = next(source.entries(frames))
     (pipeline := Pipeline(settings)).process(frame := entry.load())
     ready_at_s = time.time()
     if settings.map:
-        source = open_source(Path(sys.argv[1]), settings)
         start = source.truth().at(frame.stamp_ns) or GeoPose(0, 0)
         pipeline.localize_from(start, open_map(settings.map, source.tile_centres))
         pipeline.process(frame)
