@@ -20,6 +20,7 @@ setup(
         "gccg_ros.cli": ["*.html"],
         "gccg_ros.nodes": ["*.xml"],
         "gccg_ros.simulation": ["demo/*"],
+        "gccg_ros_tools.orthophotos": ["*.safetensors"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/gccg_ros"]),

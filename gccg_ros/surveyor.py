@@ -1,8 +1,10 @@
 """Motion and survey: frames in, observations out."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from gccg_ros.geometry.patch import Layout, Patch
 from gccg_ros.motion.estimator import MotionEstimator
 from gccg_ros.motion.trajectory import Odometry
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
-from gccg_ros.sensors.sweep import merge
+from gccg_ros.sensors.sweep import Sweep, merge
 from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.survey.survey import Survey
@@ -29,6 +31,13 @@ _PATCH_SPACING_M, _PATCH_SPACING_S = 4.7, 0.4
 _MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
 
 
+class Motion(Protocol):
+    @property
+    def twist_per_s(self) -> np.ndarray: ...
+
+    def step(self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray, /) -> Odometry: ...
+
+
 @dataclass(frozen=True)
 class Observation:
     """All that the later stages need of a frame."""
@@ -37,6 +46,7 @@ class Observation:
     epoch: str
     """Names this `odom`. Time that goes back, or a node that starts again, begins another."""
     conditions: Patch
+    """CP-RSI, I-RSI and the survey, on the generator's grid."""
     survey: Patch | None
     """The whole of it, every few metres."""
     scans: int
@@ -62,10 +72,11 @@ class Surveyor:
         settings: SurveySettings,
         model_scans: int = 10,
         check_delay_s: float = 0.0,
+        motion: Callable[[], Motion] = MotionEstimator,
     ) -> None:
         """`check_delay_s` keeps the calibration's check from competing with later stages."""
         self._layout, self._settings, self._scans = layout, settings, settings.scans or model_scans
-        self._body_mask, self._check_delay_s = None, check_delay_s
+        self._body_mask, self._check_delay_s, self._new_motion = None, check_delay_s, motion
         if settings.body_mask:
             self._body_mask = read_rgb(Path(settings.body_mask).expanduser()).max(axis=2) > 127
         self.latency_ms: dict[str, float] = {}
@@ -133,7 +144,7 @@ class Surveyor:
             self._monitor.observe(self.newest, self._odometry)
 
     def _begin_epoch(self) -> None:
-        self._epoch, self._motion = uuid.uuid4().hex, MotionEstimator()
+        self._epoch, self._motion = uuid.uuid4().hex, self._new_motion()
         self.survey = Survey(self._layout, self._scans)
         self._odometry = self._handed_on = None
 

@@ -16,15 +16,16 @@ TOPICS = {
     "start_fix": "A NavSatFix topic whose first fix starts the localizer.",
 }
 SETTINGS = {
-    "model": "A model folder.",
+    "model": "A model folder, or a shipped model's name.",
+    "view": "forward or surround.",
     "backend": "auto, tensorrt, onnx or torch.",
     "base_frame": "The vehicle's frame, with z up.",
     "map": "Aerial imagery. With it, the localizer starts.",
     "start": "LAT,LON,YAW_DEG: the vehicle's rough pose.",
 }
 NODES = {
-    "synchronizer": ("model", "base_frame"),
-    "generator": ("model", "backend"),
+    "synchronizer": ("model", "view", "base_frame"),
+    "generator": ("model", "view", "backend"),
     "localizer": ("map", "start", "backend"),
 }
 

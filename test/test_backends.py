@@ -68,8 +68,7 @@ def test_the_float16_graphs_are_float16_and_close(any_model):  # 43
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 def test_tensorrt_builds_an_engine_from_every_graph(any_model, precision, tmp_path):
     logger = tensorrt_rtx.Logger(tensorrt_rtx.Logger.ERROR)
-    for graph in read_any_manifest(any_model).GRAPHS:
-        path = any_model / f"{graph}.{precision}.onnx"
+    for path in any_model.glob(f"*.{precision}.onnx"):
         assert (
             len(engines.build_engine(tensorrt_rtx, logger, path, tmp_path / "timings", print)) > 500
         )

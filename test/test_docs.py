@@ -24,8 +24,7 @@ STAND_INS = {
     ":4000": ":12",
     "4500:": "24:",
     "20": "1",
-    "my_model": "fast/model",
-    "generator=my_model": "generator=fast/model",
+    "generator=my_model": "generator=tuned/model",
 }
 _ONE_STEP = ("--steps", 1, "--set", "batch_size=2", "--set", "precision=fp32")
 SHORTER = {

@@ -1,14 +1,18 @@
 """What users stored with the first release still opens, and gives what it gave."""
 
-import pytest
+import shutil
+
+import numpy as np
 from skimage.metrics import peak_signal_noise_ratio
 
 from gccg_ros.files import read_rgb
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
-from gccg_ros.survey.conditions import as_conditions
+from gccg_ros.runtime.manifest import read_manifest
+from gccg_ros.survey.layers import CONDITION_LAYERS
 from gccg_ros_tools.pairs.store import PairSet
-from support import ROOT, SMALL, difference, gccg, picture, summary
+from support import ROOT, SMALL, difference, gccg, picture, refusal, summary
+from world import World, houses, surveyed
 
 STORED = ROOT / "test/format_1"
 
@@ -18,7 +22,7 @@ def test_a_stored_model_draws_the_same_picture_of_a_stored_pair():
         PairSet(STORED / "pairs", "train"),
         Generator(GenerationSettings(model=str(STORED / "model"))),
     )
-    image = generator.generate(as_conditions(pairs.info.layout, pairs[0].layers)).image
+    image = generator.generate(pairs.conditions(pairs[0])).image
     assert difference(image, read_rgb(STORED / "model_on_pair_0.png")).max() <= 1
 
 
@@ -40,12 +44,21 @@ def test_stored_pairs_tune_a_stored_model_which_then_runs_on_a_drive(drive, tmp_
     assert picture(tmp_path / "out", "overhead", 0).shape == (32, 32, 3)
 
 
-@pytest.mark.parametrize(("number", "least_db"), [(0, 45), (13, 35)])
-def test_the_compact_generator_draws_a_drive_as_it_did(long_drive, tmp_path, number, least_db):
-    """Later frames differ by the centimetres that the odometry does."""
-    gccg("run", long_drive, "--frames", f":{number + 1}", "--out", tmp_path)
-    before = read_rgb(STORED / f"compact_frame_{number}.png")
-    assert peak_signal_noise_ratio(before, picture(tmp_path, "overhead", number)) > least_db
+def test_stored_pairs_train_a_new_model_on_the_layers_that_they_hold(drive, tmp_path):
+    pairs = shutil.copytree(STORED / "pairs", tmp_path / "pairs")
+    more = ("--map", drive / "aerial.tif", "--frames", ":2", "--set", "grid.size_px=32")
+    gccg("prepare", drive, *more, "--out", pairs)
+    assert {pair.layers.shape for pair in PairSet(pairs, "train").spread(9)} == {(32, 32, 10)}
+    gccg("train", pairs, "--out", tmp_path / "run", "--steps", 1, *SMALL)
+    assert read_manifest(tmp_path / "run/model").channels == CONDITION_LAYERS
+    surround = ("--model", tmp_path / "run/model", "--view", "surround", "--out", tmp_path / "out")
+    assert "draws only its own grid" in refusal("run", drive, *surround)
+
+
+def test_a_frame_gives_the_layers_that_a_stored_generator_was_trained_on():
+    world = World(houses(), marks=((12, 1), (20, -3)))
+    now = surveyed([world.frame(0, world.pose(0))])[0].survey.conditions(CONDITION_LAYERS).layers
+    assert peak_signal_noise_ratio(np.load(STORED / "conditions.npz")["layers"], now) > 35
 
 
 def test_a_stored_mosaic_is_a_map(long_drive, tmp_path):

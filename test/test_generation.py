@@ -18,14 +18,14 @@ from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.geometry.patch import Layout
+from gccg_ros.geometry.patch import Layout, Patch
 from gccg_ros.models.backbone import Graph, advance
 from gccg_ros.models.build import build_on_stable_diffusion
 from gccg_ros.models.drf import DualFeatureFusion
 from gccg_ros.models.torch_backend import TorchBackend
 from gccg_ros.runtime.manifest import SHIPPED_MODEL, Diffusion
 from gccg_ros.runtime.sampler import Sampler
-from gccg_ros.survey.conditions import as_conditions
+from gccg_ros.survey.layers import CONDITION_LAYERS
 from support import gccg, picture, refusal, summary
 
 LAYERS = np.full((4, 4, 10), 9, np.uint8)
@@ -167,7 +167,9 @@ def test_graphs_find_their_weights_from_anywhere_and_name_a_missing_file(own_mod
     assert "unet/diffusion_pytorch_model.safetensors" in locations
     monkeypatch.chdir("/")
     generator = generator_of(own_model)
-    conditions = as_conditions(generator.manifest.layout, np.zeros((64, 64, 10), np.uint8))
+    conditions = Patch(
+        0, generator.manifest.layout, CONDITION_LAYERS, np.zeros((64, 64, 10), np.uint8)
+    )
     assert generator.generate(conditions).image.any()
     weights.unlink()
     with pytest.raises(GccgError, match=f"{weights} is missing"):
@@ -216,7 +218,7 @@ def test_conditions_of_another_grid_are_refused():
     layout = Layout(grid=Grid(extent_m=60))
     with pytest.raises(GccgError, match=r"over 40 m.*over 60 m"):
         generator_of(SHIPPED_MODEL).generate(
-            as_conditions(layout, np.zeros((192, 192, 10), np.uint8))
+            Patch(0, layout, CONDITION_LAYERS, np.zeros((192, 192, 10), np.uint8))
         )
 
 

@@ -58,7 +58,7 @@ def test_it_plays_offline_and_shows_names_as_text(browser, drive, tmp_path):
     )
     widths = "return [...document.images].map((image) => image.naturalWidth)"
     WebDriverWait(browser, 30).until(lambda _: all(browser.execute_script(widths)))
-    assert len(browser.execute_script(widths)) == 6
+    assert len(browser.execute_script(widths)) == 7
 
     first = browser.find_element("id", "overhead").get_attribute("src")
     browser.find_element("id", "slider").send_keys(Keys.END)

@@ -25,7 +25,17 @@ def test_the_output_folder_is_as_documented(drive_run):
         assert 0 < facts["latency_ms"][stage]["p50"] <= facts["latency_ms"][stage]["p95"]
     mask = picture(drive_run, "mask", 7)
     assert set(np.unique(mask)) == {128, 255}
-    assert (mask[picture(drive_run, "cp_rsi", 7).any(axis=2)] == 255).all()
+    assert (mask[120:190, 90:102] == 255).all() and (mask[-30:, :30] == 128).all()
+
+
+def test_the_surround_view_is_80_m_about_the_vehicle_in_every_picture(drive, drive_run, tmp_path):
+    gccg("run", drive, "--view", "surround", "--out", tmp_path)
+    assert summary(tmp_path)["grid"] == {"size_px": 384, "extent_m": 80, "anchor": "robot"}
+    assert {picture(tmp_path, kind, 7).shape[:2] for kind in PICTURES} == {(384, 384)}
+    # The camera is 1.1 m, or 5 pixels, ahead of the base frame.
+    for kind, least in (("i_rsi", 0.97), ("overhead", 0.7)):
+        forward, same = picture(drive_run, kind, 7)[5:], picture(tmp_path, kind, 7)[:187, 96:288]
+        assert np.corrcoef(forward.ravel(), same.ravel())[0, 1] > least
 
 
 def test_the_report_is_one_file_with_every_frame(drive_run):

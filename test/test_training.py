@@ -12,9 +12,13 @@ import numpy as np
 import onnx
 import PIL.Image
 import pytest
+import rasterio
+import scipy.linalg
+import skimage.data
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import ResNetConfig, ResNetForImageClassification
 
 from gccg_ros.errors import GccgError
@@ -27,6 +31,7 @@ from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.survey import layers as codes
 from gccg_ros_tools.any_model import read_any_manifest
+from gccg_ros_tools.evaluation.inception import Inception, frechet_distance
 from gccg_ros_tools.evaluation.pixel_scores import pixel_scores
 from gccg_ros_tools.pairs.benchmark import Row, read_split_list
 from gccg_ros_tools.pairs.store import PairSet
@@ -323,7 +328,59 @@ def test_simulation_is_the_same_in_parallel_and_resumes(real_data, tmp_path):
     resumed, parallel = PairSet(tmp_path / "a", "train"), PairSet(tmp_path / "b", "train")
     assert len(resumed) == len(parallel) >= 6
     assert all(np.array_equal(resumed[i].layers, parallel[i].layers) for i in range(len(resumed)))
-    assert PairSet(tmp_path / "a", "validation").sites[0] == "tartu/validation"
+    assert PairSet(tmp_path / "a", "validation").sites[0].startswith("tartu/validation")
+
+
+def test_land_cover_is_learned_from_windows_of_simulated_surround_pairs(real_data, drive, tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/tartu").symlink_to(real_data("orthophotos/tartu"))
+    drives = ("--simulate", 1, "--validation-drives", 0, "--workers", 1)
+    grid = ("--view", "surround", "--set", "grid.size_px=32")
+    gccg("prepare", tmp_path / "photos", *drives, *grid, "--out", pairs := tmp_path / "pairs")
+    quick = ("--set", "land_cover_only=true", "--set", "learning_rate=0.01", "--set", "ema_decay=0")
+    gccg("train", pairs, "--out", tmp_path / "run", "--steps", 60, *SMALL, *quick)
+    log = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    losses = [event.value for event in log.Scalars("loss/land_cover")]
+    assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:5])
+    gccg("train", pairs, "--model", tmp_path / "run/model", "--out", tmp_path / "all", "--steps", 1)
+    gccg(
+        "run", drive, "--model", tmp_path / "all/model", "--frames", ":1", "--out", tmp_path / "out"
+    )
+    assert picture(tmp_path / "out", "overhead", 0).shape == (32, 32, 3)
+
+
+def test_my_drive_and_my_map_give_a_better_one_step_model(long_drive, tmp_path, monkeypatch):
+    """As the manual has it, away from the checkout, on a map in colours that no model has met."""
+    monkeypatch.chdir(tmp_path)
+    with rasterio.open(long_drive / "aerial.tif") as file:
+        profile, pixels = file.profile, file.read()
+    with rasterio.open("city.tif", "w", **profile) as file:
+        file.write(np.uint8(pixels * np.array([0.55, 0.6, 0.8])[:, None, None]).clip(1))
+    common = ("prepare", long_drive, "--map", "city.tif", "--out", "my_pairs", "--every", 3)
+    gccg(*common, "--frames", ":18", "--workers", 1)
+    gccg(*common, "--frames", "75:", "--workers", 1, "--split", "validation")
+    brief = ("--set", "batch_size=2", "--set", "warmup_steps=2", "--set", "learning_rate=0.002")
+    gccg("train", "my_pairs", "--model", "compact", "--out", "tuned", "--steps", 25, *brief)
+    models = ("--model", "tuned/model", "--beside", "compact")
+    gccg("evaluate", "images", "my_pairs", *models, "--out", "scores.json")
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert scores["steps"] == 1
+    for region in scores["regions"].values():
+        assert region["Generated"]["psnr_db"] > region["compact"]["psnr_db"] + 2
+
+
+def test_the_imagenet_inception_names_a_cat_and_its_distance_is_frechets():
+    try:
+        network = Inception()
+    except OSError as error:
+        pytest.skip(f"its weights cannot be downloaded: {error}")
+    assert network.logits(network.features(skimage.data.chelsea())).argmax() in range(281, 286)
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 40, 6)) @ rng.normal(size=(2, 6, 6)) + [[[0]], [[1]]]
+    a, b = np.cov(first.T), np.cov(second.T)
+    expected = np.square(first.mean(0) - second.mean(0)).sum()
+    expected += np.trace(a + b - 2 * scipy.linalg.sqrtm(a @ b).real)
+    assert frechet_distance(first, second) == pytest.approx(expected)
 
 
 def test_a_bag_prepared_in_stretches_gives_the_pairs_of_one_job(drive, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ The graphs hold no copy of the weights: they read them from the model's safetens
 ONNX external data. That also keeps a graph of any size under protobuf's 2 GB.
 """
 
+import itertools
 import json
 import logging
 import shutil
@@ -21,7 +22,7 @@ from tqdm import tqdm
 
 from gccg_ros import files
 from gccg_ros.models.folder import load_network
-from gccg_ros.runtime.manifest import Precision, graph_file, write_manifest
+from gccg_ros.runtime.manifest import Precision, write_manifest
 from gccg_ros_tools.any_model import read_any_manifest
 
 _OPSET = 18
@@ -42,11 +43,10 @@ def export(model: Path, out: Path) -> None:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(model / name, draft / name)
         stored = _stored_weights(draft)
-        for precision, name in tqdm(
-            [(p, g) for p in _DTYPES for g in manifest.GRAPHS], disable=None
-        ):
-            names.append(graph_file(name, precision))
-            graph = network.to(_DTYPES[precision]).graphs(manifest)[name]
+        wanted = list(itertools.product(_DTYPES, manifest.views(), manifest.GRAPHS))
+        for precision, view, name in tqdm(wanted, disable=None):
+            names.append(view.graph_file(name, precision))
+            graph = network.to(_DTYPES[precision]).graphs(view)[name]
             _write_graph(draft / names[-1], _Method(network, graph.method), graph.inputs, stored)
         write_manifest(draft, manifest, names)
 

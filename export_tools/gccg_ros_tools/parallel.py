@@ -1,6 +1,7 @@
 """Run calls in worker processes, with a progress bar."""
 
 import multiprocessing
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
@@ -26,3 +27,4 @@ def in_parallel(calls: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
 
 def _use_one_thread() -> None:
     cv2.setNumThreads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"  # For torch, if a call comes to import it.

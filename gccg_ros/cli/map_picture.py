@@ -64,3 +64,10 @@ class MapPicture:
                 ends = (round(u), round(v)), (round(tip_u), round(tip_v))
                 cv2.arrowedLine(picture, *ends, colour, 2, cv2.LINE_AA, tipLength=0.35)
         return picture
+
+
+def map_crop(localizer: Localizer, fix: Fix, observation: Observation) -> np.ndarray:
+    """The imagery on the generated image's grid, if the pose is right."""
+    map_from_grid = localizer.frame.to_local(fix.pose) @ rigid.planar(observation.base_from_grid)
+    rgba = localizer.imagery.crop(localizer.frame, map_from_grid, observation.conditions.grid)
+    return np.ascontiguousarray(rgba[..., :3])

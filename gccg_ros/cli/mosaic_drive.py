@@ -30,7 +30,8 @@ def mosaic_drive(arguments: argparse.Namespace) -> None:
     origin, pose_of = _pose_source(playback, start)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=out.parent) as scratch:
-        stations = _collect(playback, mosaic := Mosaic(scratch), pose_of)
+        mosaic = Mosaic(scratch, playback.pipeline.generator.tones)
+        stations = _collect(playback, mosaic, pose_of)
         if pose_of is None:
             frame = None if start is None else LocalFrame(start)
             first = np.eye(4) if frame is None or start is None else frame.to_local(start)

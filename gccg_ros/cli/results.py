@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from gccg_ros import files
 from gccg_ros.calibration.verdict import State
-from gccg_ros.cli.map_picture import MapPicture
+from gccg_ros.cli.map_picture import MapPicture, map_crop
 from gccg_ros.cli.poses import PoseTable
 from gccg_ros.cli.report import Report
 from gccg_ros.errors import GccgError
@@ -121,6 +121,7 @@ class Results:
         caption = f"scans {result.observation.scans}, {result.latency_ms['total']:.0f} ms"
         if result.fix is not None and (localizer := self._pipeline.localizer) is not None:
             pictures["map"] = self._map.draw(localizer, result.fix)
+            pictures["crop"] = map_crop(localizer, result.fix, result.observation)
             caption += f", {result.fix.reason.value}"
         self._report.add(number, caption, {"camera": frame.images[0].rgb, **pictures})
 

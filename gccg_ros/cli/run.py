@@ -26,12 +26,17 @@ def add_map_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_options(parser: argparse.ArgumentParser, scans: bool = True) -> None:
-    parser.add_argument("--model", metavar="DIR", help="a model folder (default: the shipped one)")
+    parser.add_argument("--model", help="a model folder, or a shipped name (default: compact)")
     parser.add_argument("--backend", choices=["auto", "torch", "onnx", "tensorrt"])
     parser.add_argument("--steps", type=at_least(1), help="DDIM steps (default: the model's)")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--prompt", help="the look of your map, for a model trained with captions")
     if scans:
+        parser.add_argument(
+            "--view",
+            choices=["forward", "surround"],
+            help="40 m ahead of the camera (default), or 80 m by 80 m about the vehicle",
+        )
         parser.add_argument("--scans", type=at_least(1), help="scans in CP-RSI; 1 as in the paper")
 
 

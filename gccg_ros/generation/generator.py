@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gccg_ros.errors import GccgError
+from gccg_ros.generation.finish import Finisher
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.generation.settings import GenerationSettings
-from gccg_ros.geometry.patch import GENERATED, SEEN, Layout, Patch, require_layers
-from gccg_ros.runtime.manifest import Diffusion, Manifest, read_manifest
+from gccg_ros.geometry.patch import Layout, Patch, require_layers
+from gccg_ros.runtime.manifest import Diffusion, Manifest
 from gccg_ros.runtime.sampler import Sampler
 from gccg_ros.runtime.select import open_backend
-from gccg_ros.survey.conditions import seen
-from gccg_ros.survey.layers import CONDITION_LAYERS
+from gccg_ros.survey.layers import ALL_CONDITIONS
 
 _log = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ class Generator:
         self, settings: GenerationSettings, report: Callable[[str], object] = _log.info
     ) -> None:
         folder = settings.model_folder
-        self.manifest = read_manifest(folder)
-        require_layers(self.manifest.channels, CONDITION_LAYERS)
+        self.manifest = settings.manifest()
+        require_layers(self.manifest.channels, ALL_CONDITIONS)
         self.diffusion = _sampling(self.manifest, settings)
         self.backend = backend = open_backend(folder, self.manifest, settings, report)
         report(
@@ -34,23 +34,20 @@ class Generator:
             f"{backend.precision}), DDIM steps: {self.diffusion.steps}"
         )
         prompt = _encoded_prompt(self.manifest, settings)
-        self._sampler = Sampler(backend, self.diffusion, settings.seed, prompt)
-        self._coverage = self.manifest.coverage()
+        sampler = Sampler(backend, self.diffusion, settings.seed, prompt)
+        self._finish = Finisher(self.manifest, sampler.sample)
+        self.tones = self._finish.tones
 
     def require_layout(self, layout: Layout) -> None:
         if layout != self.manifest.layout:
             raise GccgError(
                 f"The model '{self.manifest.name}' is for the grid {self.manifest.layout}, but "
-                f"the synchronizer has {layout}. Give both stages the same model."
+                f"the synchronizer has {layout}. Give both stages the same model and view."
             )
 
     def generate(self, conditions: Patch) -> Overhead:
         self.require_layout(conditions.layout)
-        image = self._sampler.sample(layers=conditions.select(self.manifest.channels))
-        if self.manifest.coverage_fov_deg is not None:
-            image *= self._coverage[..., None]
-        mask = np.where(seen(conditions), np.uint8(SEEN), np.uint8(GENERATED)) * self._coverage
-        return Overhead(conditions.stamp_ns, conditions.grid, image, mask)
+        return self._finish(conditions)
 
 
 def _encoded_prompt(manifest: Manifest, settings: GenerationSettings) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """A drive's survey, kept: its cells wait on disk until their poses are known.
 
-Nothing is fused a second time. A pixel is the cell that had the best view of it, and where no
-camera saw the place, the nearest generated image.
+Nothing is fused a second time. A pixel is the cell that had the best view of it, without its
+lighting; and where no camera saw the place, the generated image that was made nearest to it.
 """
 
 import bisect
@@ -16,6 +16,7 @@ import lz4.block
 import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
+from gccg_ros.generation.seen_ground import PLAIN_TONES, Tones, read_ground, toned
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
@@ -27,7 +28,6 @@ PIXEL_M, TILE_PX = 0.2, 128
 MAX_CARRY_M = 100.0
 """How far odometry may carry a known pose."""
 _MARGIN_PX = 48
-_TONE_SCALE_M, _BLACK_LEVEL, _PLAIN_GREY = 3.0, 20, 130
 _MIN_GROUND_VIEW = 60
 """From farther than this code stands for, the camera smears the ground."""
 _MAX_IMAGES_A_TILE = 64
@@ -61,22 +61,24 @@ class _Kept:
 
 
 class Mosaic:
-    def __init__(self, scratch: BinaryIO) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: BinaryIO, tones: Tones | None) -> None:
+        """`tones` are the generator's."""
+        self._scratch, self._tones = scratch, tones or PLAIN_TONES
         self._kept: list[_Kept] = []
         self.stations: list[Station] = []
 
     def keep_survey(self, survey: Patch) -> None:
         """As it was at the newest station."""
         survey = layers.sure(survey)
-        rank = survey["ground_view"] * (survey["ground_view"] >= _MIN_GROUND_VIEW)
-        self._keep(
-            survey.grid, survey.odom_from_grid, survey.select(layers.GROUND_RGB), rank, False
-        )
+        ground = read_ground(survey.layers, survey.grid.cell_m)
+        rank = survey["ground_view"] * (ground.seen & (survey["ground_view"] >= _MIN_GROUND_VIEW))
+        rgb = cv2.convertScaleAbs(toned(ground, self._tones))
+        self._keep(survey.grid, survey.odom_from_grid, rgb, rank, False)
 
     def keep_image(self, overhead: Overhead, odom_from_grid: np.ndarray) -> None:
         """Of the newest station. Seen ranks above generated, and then near above far."""
-        nearness = 127 - np.hypot(*overhead.grid.cell_centres_m()).clip(0, 63) * 2
+        x_m, y_m = overhead.grid.cell_centres_m()
+        nearness = 127 - np.hypot(x_m - x_m.mean() / 2, y_m).clip(0, 63) * 2
         rank = np.uint8(nearness + 128 * (overhead.mask == SEEN)) * (overhead.mask != EMPTY)
         self._keep(overhead.grid, odom_from_grid, overhead.image, rank, True)
 
@@ -95,7 +97,7 @@ class Mosaic:
     def draw(
         self, tile: tuple[int, int], parts: Sequence[_Kept], poses: Mapping[int, np.ndarray]
     ) -> np.ndarray:
-        """RGBA: the camera's detail and hue, at the generated images' brightness."""
+        """RGBA: the ground that was seen, over the generated images."""
         size_px = TILE_PX + 2 * _MARGIN_PX
         grid = Grid(size_px=size_px, extent_m=size_px * PIXEL_M, anchor="robot")
         east_m, south_m = (np.array(tile) + 0.5) * TILE_PX * PIXEL_M
@@ -111,19 +113,7 @@ class Mosaic:
             best = generated if kept.generated else camera
             cv2.copyTo(placed, (placed[..., 3] > best[..., 3]).view(np.uint8), best)
         photographed, drawn = camera[..., 3] > 0, generated[..., 3] > 0
-        tone, wanted = (
-            cv2.GaussianBlur(
-                np.float32((grey + _BLACK_LEVEL) * photographed), (0, 0), _TONE_SCALE_M / PIXEL_M
-            )
-            for grey in (
-                camera[..., :3].mean(axis=2),
-                np.where(drawn, generated[..., :3].mean(axis=2), _PLAIN_GREY),
-            )
-        )
-        toned = (camera[..., :3] + np.float32(_BLACK_LEVEL)) * (wanted / tone.clip(1e-3))[
-            ..., None
-        ] - _BLACK_LEVEL
-        rgb = np.where(photographed[..., None], toned.clip(1, 255), generated[..., :3])
+        rgb = np.where(photographed[..., None], camera[..., :3].clip(1), generated[..., :3])
         alpha = np.select(
             [photographed | (generated[..., 3] >= 128), drawn], [SEEN, GENERATED], EMPTY
         )

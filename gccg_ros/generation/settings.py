@@ -4,17 +4,28 @@ from pathlib import Path
 
 from pydantic import Field
 
-from gccg_ros.runtime.manifest import SHIPPED_MODEL
+from gccg_ros.geometry.patch import View
+from gccg_ros.runtime.manifest import SHIPPED_MODEL, Manifest, model_folder, read_manifest
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.settings import Settings
 
 
 class ModelChoice(Settings):
-    model: str = Field(default="", description="A model folder; empty for the shipped model.")
+    model: str = Field(
+        default="", description="A model's folder, or a shipped one's name; empty for `compact`."
+    )
+    view: View = Field(
+        default="forward",
+        description="The grid of every picture. `forward`: 40 m ahead of the first camera. "
+        "`surround`: 80 m by 80 m, centred on the base frame.",
+    )
 
     @property
     def model_folder(self) -> Path:
-        return Path(self.model).expanduser() if self.model else SHIPPED_MODEL
+        return model_folder(self.model) if self.model else SHIPPED_MODEL
+
+    def manifest(self) -> Manifest:
+        return read_manifest(self.model_folder).in_view(self.view)
 
 
 class GenerationSettings(BackendSettings, ModelChoice):

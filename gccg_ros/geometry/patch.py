@@ -15,6 +15,7 @@ from gccg_ros.settings import Settings
 
 SEEN, GENERATED, EMPTY = 255, 128, 0
 """The values of every mask, and of a map's alpha. Only what is SEEN is evidence."""
+View = Literal["forward", "surround"]
 
 
 class Layout(Settings):
@@ -26,6 +27,13 @@ class Layout(Settings):
         description="'calibrated': both projections follow the calibration. 'hand_set': I-RSI "
         "uses the paper's fixed angles. 'none': both stay in the camera's view (an ablation).",
     )
+
+    def in_view(self, view: View) -> "Layout":
+        """This one, or one of the same cells with twice the side and the vehicle in the middle."""
+        if view == "forward":
+            return self
+        sides = {"size_px": 2 * self.grid.size_px, "extent_m": 2 * self.grid.extent_m}
+        return self.updated({"grid": sides | {"anchor": "robot"}}, "the surround view")
 
     def __str__(self) -> str:
         return f"{self.grid}, with {self.geometry} geometry"
@@ -52,7 +60,9 @@ class Patch:
         if tuple(names) == self.names:
             return self.layers
         require_layers(names, self.names)
-        return self.layers.take([self.names.index(name) for name in names], axis=2)
+        chosen = np.empty((*self.layers.shape[:2], len(names)), np.uint8)
+        pairs = [index for new, name in enumerate(names) for index in (self.names.index(name), new)]
+        return cv2.mixChannels([self.layers], [chosen], pairs)[0]
 
 
 def require_layers(wanted: Sequence[str], present: Sequence[str]) -> None:

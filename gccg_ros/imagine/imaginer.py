@@ -17,6 +17,7 @@ from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.imagine.imagined import Imagined
 from gccg_ros.imagine.local_conditions import Given, read_local_conditions
 from gccg_ros.imagine.manifest import SHIPPED_IMAGINE, read_imagine_manifest
+from gccg_ros.runtime.manifest import model_folder
 from gccg_ros.runtime.sampler import Sampler
 from gccg_ros.runtime.select import open_backend
 from gccg_ros.runtime.settings import BackendSettings
@@ -53,7 +54,7 @@ class Imaginer:
 
     def __init__(self, settings: ImaginerSettings | None = None) -> None:
         self._settings = settings = settings or ImaginerSettings()
-        folder = Path(settings.model).expanduser() if settings.model else SHIPPED_IMAGINE
+        folder = model_folder(settings.model) if settings.model else SHIPPED_IMAGINE
         self.manifest = read_imagine_manifest(folder)
         chosen = settings.model_dump(include={"steps", "guidance"})
         self.diffusion = self.manifest.diffusion.updated({k: v for k, v in chosen.items() if v})

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -19,6 +18,7 @@ from gccg_ros.matching.modes import lead_at, search_map
 from gccg_ros.matching.search import Match, Search
 from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.matching.trained import TrainedCue
+from gccg_ros.runtime.manifest import model_folder
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.survey.layers import sure
 
@@ -43,7 +43,7 @@ class Matcher:
             self._weights["generated"] = 1.0
         self.trained = None
         if settings.matcher:
-            folder = Path(settings.matcher).expanduser()
+            folder = model_folder(settings.matcher)
             self.trained = TrainedCue(folder, settings.query, backend, report)
         self._described: tuple[Patch, np.ndarray, list[tuple[slice, float]]] | None = None
 

@@ -12,7 +12,8 @@ Query = Literal["both", "generated", "projections"]
 class MatchingSettings(Settings):
     map: str = Field(default="", description="Aerial imagery: a file, a folder or a URL.")
     matcher: str = Field(
-        default="", description="A trained matcher's folder, as one more cue. Empty: none."
+        default="",
+        description="A trained matcher's folder or shipped name, as one more cue. Empty: none.",
     )
     query: Query = Field(
         default="both",

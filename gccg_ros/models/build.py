@@ -9,13 +9,16 @@ from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel
 
 from gccg_ros.errors import GccgError
 from gccg_ros.models.drf import DualFeatureFusion
+from gccg_ros.models.land_cover_head import LandCoverHead
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.models.weights import refuse_mismatch
 
-_PATCH_PX = 4
+_PATCH_PX, _MAX_SURVEY_WIDTH = 4, 32
 
 
-def build_compact(widths: Sequence[int], **fusion: Any) -> OverheadNetwork:
+def build_compact(
+    widths: Sequence[int], land_cover: bool = False, **fusion: Any
+) -> OverheadNetwork:
     """A small pixel-space model with random weights. `fusion` goes to the DRF."""
     channels, levels = 3 * _PATCH_PX**2, len(widths)
     unet = UNet2DConditionModel(
@@ -28,12 +31,14 @@ def build_compact(widths: Sequence[int], **fusion: Any) -> OverheadNetwork:
         layers_per_block=1,
         norm_num_groups=4,
     )
-    drf = DualFeatureFusion(_PATCH_PX, widths[0], token_width=64, **fusion)
+    width = min(widths[0], _MAX_SURVEY_WIDTH) if fusion.get("reads") == "survey" else widths[0]
+    drf = DualFeatureFusion(_PATCH_PX, width, token_width=64, **fusion)
     controlnet = _control_branch(unet, drf, copy_weights=False)
     # Zero convolutions protect a pretrained UNet. Here they would only delay the first gradient.
     for convolution in zero_convolutions(controlnet):
         convolution.reset_parameters()
-    return OverheadNetwork(drf, controlnet, unet)
+    head = LandCoverHead(width) if land_cover else None
+    return OverheadNetwork(drf, controlnet, unet, land_cover=head)
 
 
 def build_compact_text_unet(widths: Sequence[int]) -> UNet2DConditionModel:

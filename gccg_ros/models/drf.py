@@ -6,10 +6,9 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gccg_ros.survey import layers as codes
+from gccg_ros.models import features
 
 _TOKEN_STRIDE = 4
-_CP_FEATURES, _I_FEATURES = 8, 5
 
 
 class DualFeatureFusion(ModelMixin, ConfigMixin):
@@ -17,6 +16,9 @@ class DualFeatureFusion(ModelMixin, ConfigMixin):
 
     Attention runs on a token grid four times coarser than that; a skip path carries the fine
     detail around it. `attention` and `inputs` are there for the paper's ablations.
+
+    The two branches read CP-RSI and I-RSI, or the LiDAR's and the cameras' layers of the survey.
+    A grid that is larger than `window_px` attends within windows of that side.
     """
 
     @register_to_config
@@ -28,20 +30,29 @@ class DualFeatureFusion(ModelMixin, ConfigMixin):
         heads: int = 8,
         attention: bool = True,
         inputs: tuple[str, ...] = ("cp_rsi", "i_rsi"),
+        reads: str = "projections",
+        window_px: int = 0,
     ) -> None:
         super().__init__()
-        self.encode_cp = _encoder(_CP_FEATURES, width, patch_px)
-        self.encode_i = _encoder(_I_FEATURES, width, patch_px)
+        # The projections are sparse, and need a first kernel that reaches across their gaps.
+        reach_px = patch_px * (2 if reads == "projections" else 1)
+        self.encode_cp, self.encode_i = (
+            _encoder(count, width, reach_px, patch_px) for count in features.WIDTHS[reads]
+        )
         self.skip = nn.Conv2d(2 * width, width, 1)
         self.attend = _Attention(width, token_width, heads) if attention else None
 
     def forward(self, layers: Tensor) -> Tensor:
         """`layers` is (batch, channels, rows, columns), with values from 0 to 255."""
-        cp_rsi, i_rsi = cp_features(layers), i_features(layers)
+        read = features.of_survey if self.config.reads == "survey" else features.of_projections
+        cp_rsi, i_rsi = read(layers)
         f_cp = self.encode_cp(cp_rsi if "cp_rsi" in self.config.inputs else cp_rsi * 0)
         f_i = self.encode_i(i_rsi if "i_rsi" in self.config.inputs else i_rsi * 0)
         fused = self.skip(torch.cat([f_i, f_cp], dim=1))
-        return fused if self.attend is None else fused + self.attend(f_cp, f_i)
+        if self.attend is None:
+            return fused
+        windows = layers.shape[2] // (self.config.window_px or layers.shape[2])
+        return fused + self.attend(f_cp, f_i, windows)
 
 
 class _Attention(nn.Module):
@@ -56,8 +67,9 @@ class _Attention(nn.Module):
         self.norm_self = nn.LayerNorm(2 * token_width)
         self.reduce = nn.Conv2d(4 * token_width, width, 1)
 
-    def forward(self, f_cp: Tensor, f_i: Tensor) -> Tensor:
-        f_cp, f_i = self.tokens_cp(f_cp), self.tokens_i(f_i)
+    def forward(self, f_cp: Tensor, f_i: Tensor, windows: int) -> Tensor:
+        """`windows` is their number along a side."""
+        f_cp, f_i = _cut(self.tokens_cp(f_cp), windows), _cut(self.tokens_i(f_i), windows)
         batch, width, side, _ = f_cp.shape
         positions = _positions(side, width, f_cp.device).to(f_cp.dtype)
         f_cp, f_i = (f.flatten(2).transpose(1, 2) + positions for f in (f_cp, f_i))
@@ -66,7 +78,9 @@ class _Attention(nn.Module):
         f_self = self.within(f_icp, f_icp)
         f_cs = torch.cat([self.norm_cross(f_cross), self.norm_self(f_self)], dim=2)
         f_fused = self.reduce(f_cs.transpose(1, 2).reshape(batch, -1, side, side))
-        return functional.interpolate(f_fused, scale_factor=_TOKEN_STRIDE, mode="bilinear")
+        return functional.interpolate(
+            _joined(f_fused, windows), scale_factor=_TOKEN_STRIDE, mode="bilinear"
+        )
 
 
 class MultiHead(nn.Module):
@@ -87,9 +101,20 @@ class MultiHead(nn.Module):
         return asking + self.out(answer.transpose(1, 2).flatten(2))
 
 
-def _encoder(features: int, width: int, patch_px: int) -> nn.Module:
+def _cut(tokens: Tensor, windows: int) -> Tensor:
+    """The windows, one after the other along the batch."""
+    cut = tokens.unflatten(3, (windows, -1)).unflatten(2, (windows, -1))
+    return cut.permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+
+
+def _joined(tokens: Tensor, windows: int) -> Tensor:
+    cut = tokens.unflatten(0, (-1, windows, windows)).permute(0, 3, 1, 4, 2, 5)
+    return cut.flatten(4, 5).flatten(2, 3)
+
+
+def _encoder(count: int, width: int, reach_px: int, patch_px: int) -> nn.Module:
     return nn.Sequential(
-        nn.Conv2d(features, width, 2 * patch_px, patch_px, patch_px // 2),
+        nn.Conv2d(count, width, reach_px, patch_px, (reach_px - patch_px) // 2),
         nn.SiLU(),
         nn.Conv2d(width, width, 3, padding=1),
         nn.SiLU(),
@@ -102,35 +127,3 @@ def _positions(side: int, width: int, device: torch.device) -> Tensor:
     phase = torch.arange(side, device=device)[:, None] * frequencies
     waves = torch.cat([phase.sin(), phase.cos()], dim=1)
     return 0.3 * torch.cat([waves.repeat_interleave(side, 0), waves.repeat(side, 1)], dim=1)
-
-
-def cp_features(layers: Tensor) -> Tensor:
-    coloured = layers[:, codes.CP_COLOURED, None] / 255
-    heights = layers[:, codes.TOP : codes.BOTTOM + 1]
-    returned = heights[:, :1].clamp(max=1)
-    rgb, near_colour = _filled(_centred(layers[:, codes.CP_RGB]), coloured)
-    heights, near_return = _filled((heights - codes.GROUND_CODE) / 40, returned)
-    return torch.cat([rgb, heights, near_colour, near_return, returned], dim=1)
-
-
-def i_features(layers: Tensor) -> Tensor:
-    view = layers[:, codes.I_VIEW, None]
-    in_view, clear = view.clamp(max=1), (view - codes.VIEW_HIDDEN).clamp(0, 1)
-    # The smears of upright things are kept faint: they tell a colour, but not where it lies.
-    rgb = _centred(layers[:, codes.I_RGB]) * (0.3 * in_view + 0.7 * clear)
-    return torch.cat([rgb, in_view, clear], dim=1)
-
-
-def _centred(rgb: Tensor) -> Tensor:
-    """Brightness and two colour differences, compressed so that shadows keep their detail."""
-    red, green, blue = (rgb / 255 + 0.02).sqrt().split(1, dim=1)
-    return torch.cat([(red + green + blue - 1.8) * 1.5, (green - blue) * 8, (red - green) * 8], 1)
-
-
-def _filled(values: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """Close the gaps between LiDAR rings by the mean of 5 x 5 cells; also where that worked."""
-    sums = torch.cat([values * known, known], dim=1)
-    channels = sums.shape[1]
-    sums = functional.conv2d(sums, sums.new_ones(channels, 1, 5, 5), padding=2, groups=channels)
-    mean = sums[:, :-1] / sums[:, -1:].clamp(min=1)
-    return mean + (values - mean) * known, sums[:, -1:].clamp(max=1)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gccg_ros.models.backbone import Graph
-from gccg_ros.models.drf import cp_features, i_features
+from gccg_ros.models.features import of_projections
 from gccg_ros.runtime.manifest import MatcherManifest
 
 _MAX_INVENTED_SHARE = 0.5
@@ -71,7 +71,7 @@ class MatcherNetwork(nn.Module):
         image, mask, conditions = layers[:, :3], layers[:, 3:4], layers[:, 4:]
         seen, covered = (mask - 254).clamp(0, 1), mask.clamp(max=1)
         present = image.amax(dim=1, keepdim=True).clamp(max=1)
-        inputs = [_opponent(image) * present, seen, cp_features(conditions), i_features(conditions)]
+        inputs = [_opponent(image) * present, seen, *of_projections(conditions)]
         output = self.query(torch.cat(inputs, dim=1)).to(layers.dtype)
         weight = output[:, :1].sigmoid() * functional.avg_pool2d(covered, 3)
         seen = functional.max_pool2d(seen, 3)

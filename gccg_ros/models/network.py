@@ -10,12 +10,14 @@ from gccg_ros.models import backbone
 from gccg_ros.models.backbone import DiffusionNetwork, Graph
 from gccg_ros.models.caption import CaptionAdapter
 from gccg_ros.models.drf import DualFeatureFusion
+from gccg_ros.models.land_cover_head import LandCoverHead
 from gccg_ros.runtime.manifest import Manifest
 
 
 class OverheadNetwork(DiffusionNetwork):
     PARTS: ClassVar = {
         "drf": DualFeatureFusion,
+        "land_cover": LandCoverHead,
         "controlnet": ControlNetModel,
         "unet": UNet2DConditionModel,
         "vae": AutoencoderKL,
@@ -31,6 +33,7 @@ class OverheadNetwork(DiffusionNetwork):
         vae: AutoencoderKL | None = None,
         prompt: Tensor | None = None,
         caption: CaptionAdapter | None = None,
+        land_cover: LandCoverHead | None = None,
     ) -> None:
         """`prompt` is the empty prompt's embedding, for a UNet that has cross-attention.
 
@@ -38,18 +41,24 @@ class OverheadNetwork(DiffusionNetwork):
         """
         super().__init__()
         self.drf, self.controlnet, self.unet, self.vae = drf, controlnet, unet, vae
-        self.caption = caption
+        self.caption, self.land_cover = caption, land_cover
         self.register_buffer("prompt", prompt)
 
     def forward(
-        self, latent: Tensor, timestep: Tensor, layers: Tensor, text: Tensor | None = None
+        self, latent: Tensor, timestep: Tensor, control: Tensor, text: Tensor | None = None
     ) -> Tensor:
-        time, hint = self.time(timestep, text), self._hint(layers)
+        time, hint = self.time(timestep, text), self.controlnet.controlnet_cond_embedding(control)
         return self._predict(latent, time, hint, self._skips(latent, time))
 
+    def control(self, layers: Tensor) -> Tensor:
+        """The ControlNet's input, from (batch, channels, rows, columns) of 0 to 255."""
+        fused, head = self.drf(layers), self.land_cover
+        return fused if head is None else head.control(fused, head(fused))
+
     def condition(self, layers: Tensor) -> Tensor:
-        """`layers` is (1, rows, columns, channels) uint8, as the projection makes it."""
-        return self._hint(layers.to(self.dtype).permute(0, 3, 1, 2))
+        """`layers` is (1, rows, columns, channels) uint8, as the survey makes it."""
+        control = self.control(layers.to(self.dtype).permute(0, 3, 1, 2))
+        return self.controlnet.controlnet_cond_embedding(control)
 
     def time(self, timestep: Tensor, prompt: Tensor | None = None) -> Tensor:
         """The UNet's embedding and the ControlNet's, side by side."""
@@ -99,9 +108,6 @@ class OverheadNetwork(DiffusionNetwork):
             "step": Graph("step", step),
             "decoder": Graph("picture", {"latent": latent}),
         }
-
-    def _hint(self, layers: Tensor) -> Tensor:
-        return self.controlnet.controlnet_cond_embedding(self.drf(layers))
 
     def _skips(self, latent: Tensor, time: Tensor) -> list[Tensor]:
         hidden, own_time = self.unet.conv_in(latent), time[:, : self.time_width]

@@ -12,7 +12,6 @@ from gccg_ros.nodes.hop import HopOutput
 from gccg_ros.nodes.sensor_inputs import SensorInputs
 from gccg_ros.nodes.settings import SynchronizerSettings
 from gccg_ros.nodes.worker import NewestWorker
-from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.sensors.assembler import Assembled
 from gccg_ros.survey.layers import CP_RGB, I_RGB
 from gccg_ros.surveyor import Observation, Surveyor, warm_up
@@ -22,7 +21,7 @@ from tf2_msgs.msg import TFMessage
 class SynchronizerNode(BaseNode[SynchronizerSettings]):
     def __init__(self, shares_process: bool = False) -> None:
         super().__init__("synchronizer", SynchronizerSettings, shares_process)
-        manifest = read_manifest(self.settings.model_folder)
+        manifest = self.settings.manifest()
         warm_up(manifest.layout)
         self._surveyor = Surveyor(
             manifest.layout, self.settings, manifest.scans, check_delay_s=0.04

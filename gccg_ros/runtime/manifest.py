@@ -1,6 +1,7 @@
 """A model folder's `manifest.json`: what the model is, what it needs, and its files' hashes."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -9,12 +10,12 @@ from pydantic import Field
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.geometry.patch import Layout
+from gccg_ros.geometry.patch import Layout, View
 from gccg_ros.settings import Settings, read_versioned
 
-FORMAT_VERSION = 1
-SHIPPED_MODEL = Path(__file__).parents[1] / "weights" / "compact"
-SHIPPED_MATCHER = Path(__file__).parents[1] / "weights" / "matcher"
+FORMAT_VERSION = 2
+_SHIPPED = Path(__file__).parents[1] / "weights"
+SHIPPED_MODEL, SHIPPED_MATCHER = _SHIPPED / "compact", _SHIPPED / "matcher"
 FEATURE_CELL_M = 0.625
 """The side of a cell of a matcher's features."""
 _IMAGINE_PREFIX = "imagine-"
@@ -64,7 +65,14 @@ class BaseManifest(Settings):
         return hashlib.sha256(repr(sorted(self.sha256.items())).encode()).hexdigest()
 
     def has_graphs(self) -> bool:
-        return graph_file(self.GRAPHS[0], "fp32") in self.sha256
+        return self.graph_file(self.GRAPHS[0], "fp32") in self.sha256
+
+    def graph_file(self, graph: str, precision: Precision) -> str:
+        return f"{graph}.{precision}.onnx"
+
+    def views(self) -> Sequence["BaseManifest"]:
+        """Each has graphs of its own shapes, which read the same weights."""
+        return [self]
 
 
 class VehicleManifest(BaseManifest):
@@ -86,9 +94,34 @@ class Manifest(VehicleManifest):
     diffusion: Diffusion
     text_encoder: TextEncoderInfo | None = None
     """That of the captions, for a model that takes a prompt."""
+    reads_survey: bool = False
+    """Such a model has a surround view too, and the ground that was seen is laid over its image."""
+    view: View = Field(default="forward", exclude=True)
 
     def coverage(self) -> np.ndarray:
         return self.layout.grid.wedge(self.coverage_fov_deg or 360)
+
+    def graph_file(self, graph: str, precision: Precision) -> str:
+        return super().graph_file(
+            graph if self.view == "forward" else f"{graph}.{self.view}", precision
+        )
+
+    def views(self) -> Sequence["Manifest"]:
+        return [self, self.in_view("surround")] if self.reads_survey else [self]
+
+    def in_view(self, view: View) -> "Manifest":
+        """The same model on that grid."""
+        if view == self.view:
+            return self
+        if not self.reads_survey:
+            raise GccgError(
+                f"The model '{self.name}' reads CP-RSI and I-RSI, and draws only its own grid. "
+                "For the surround view use one that reads the survey, such as 'compact'."
+            )
+        channels, rows, columns = self.diffusion.latent_shape
+        diffusion = self.diffusion.updated({"latent_shape": (channels, 2 * rows, 2 * columns)})
+        changes = {"view": view, "layout": self.layout.in_view(view), "diffusion": diffusion}
+        return self.model_copy(update=changes)
 
 
 class MatcherManifest(VehicleManifest):
@@ -98,8 +131,14 @@ class MatcherManifest(VehicleManifest):
     map_size_px: int = Field(ge=16)
 
 
-def graph_file(graph: str, precision: Precision) -> str:
-    return f"{graph}.{precision}.onnx"
+def model_folder(name: str) -> Path:
+    """A folder, or else the shipped model of that name."""
+    path, shipped = Path(name).expanduser(), {each.name: each for each in _SHIPPED.iterdir()}
+    return (
+        path
+        if (path / "manifest.json").exists()
+        else shipped.get(name.removeprefix("gccg_ros/weights/"), path)
+    )
 
 
 def manifest_values(folder: Path) -> dict[str, Any]:
@@ -107,7 +146,8 @@ def manifest_values(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         raise GccgError(
             f"{folder} has no manifest.json, so nothing tells which grid and channels its weights "
-            "expect. Give a model folder that 'gccg train' or 'gccg export' wrote."
+            "expect. Give a model folder that 'gccg train' or 'gccg export' wrote, or the name "
+            "of a shipped model: compact, matcher or imagine."
         )
     return read_versioned(path, FORMAT_VERSION)
 

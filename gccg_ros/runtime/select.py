@@ -10,7 +10,7 @@ from types import ModuleType
 
 from gccg_ros.errors import GccgError
 from gccg_ros.runtime.backend import Backend, BackendUnavailableError
-from gccg_ros.runtime.manifest import BaseManifest, Precision, graph_file, verify_files
+from gccg_ros.runtime.manifest import BaseManifest, Precision, verify_files
 from gccg_ros.runtime.onnx_backend import OnnxBackend
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.runtime.tensorrt_backend import TensorRtBackend
@@ -44,7 +44,9 @@ def open_backend(
                 raise BackendUnavailableError(
                     f"the model has no ONNX graphs; run 'gccg export {folder} --out DIR'"
                 )
-            graphs = {g: folder.resolve() / graph_file(g, precision) for g in manifest.GRAPHS}
+            graphs = {
+                g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS
+            }
             if name == "onnx":
                 return OnnxBackend(graphs, device, precision, settings.threads)
             trt, cuda = _module("tensorrt", "gpu"), _module("cuda.bindings.runtime", "gpu")

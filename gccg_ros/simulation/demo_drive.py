@@ -29,12 +29,13 @@ def demo_place() -> Place:
         json.loads((_FOLDER / "labels.json").read_text()),
         files.read_rgb(_FOLDER / "photo.jpg"),
     )
-    heights_m, nothing = np.zeros((2, *photo.shape[:2]), np.uint8)
+    heights_m = np.zeros(photo.shape[:2], np.uint8)
     for building in labels["buildings"]:
         cv2.fillPoly(heights_m, [np.array(building["outline_px"], np.int32)], building["height_m"])
     pixel_m = labels["pixel_m"]
     route_m = np.array(labels["route_px"]) * [pixel_m, -pixel_m]
-    return Place("demo", photo, pixel_m, heights_m, nothing, nothing, [route_m], leaf_on=False)
+    land_cover = files.read_rgb(_FOLDER / "land_cover.png")[..., 0].copy()
+    return Place("demo", photo, pixel_m, [route_m], land_cover, heights_m, leaf_on=False)
 
 
 def write_demo_drive(out: Path, count: int, seed: int, reverse: bool = False) -> None:
@@ -52,7 +53,8 @@ def write_demo_drive(out: Path, count: int, seed: int, reverse: bool = False) ->
         for number in tqdm(range(count), unit="frame", disable=None):
             simulated, name = drive.step(), f"{number:010d}"
             files.write_image(sensors["image_02"] / f"{name}.png", simulated.frame.images[0].rgb)
-            points = np.pad(simulated.frame.scans[0].points_lidar_m, ((0, 0), (0, 1)))
+            (scan,) = simulated.frame.scans
+            points = np.c_[scan.points_lidar_m, scan.intensity]
             points.astype("<f4").tofile(sensors["velodyne_points"] / f"{name}.bin")
             pose = frame.to_earth(simulated.place_from_base)
             record = [pose.lat_deg, pose.lon_deg, 0, 0, 0, pose.yaw_rad] + [0] * 24

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gccg_ros.geometry import rigid
-from gccg_ros.sensors.frame import CameraImage, Frame, Scan
+from gccg_ros.sensors.frame import CameraImage, Frame
 from gccg_ros.simulation import sensors, traffic
 from gccg_ros.simulation.place import Place
 from gccg_ros.simulation.rig import Rig
@@ -34,17 +34,21 @@ class SimulatedDrive:
         route_place_m: np.ndarray,
         rig: Rig,
         speed_m_s: float,
-        lidar_span_deg: float = 360.0,
     ) -> None:
         self._rng, self._rig, self._speed_m_s = rng, rig, speed_m_s
-        self._lidar_span_deg = lidar_span_deg
         self._scene = build_scene(rng, place, route_place_m)
         scene_from_place = rigid.inverse(self._scene.place_from_scene)
         self._route = Route(route_place_m @ scene_from_place[:2, :2].T + scene_from_place[:2, 3])
         self._traffic = traffic.random_traffic(rng, self._route.length_m, speed_m_s)
-        self._camera = sensors.VirtualCamera(rng, rig.camera)
-        error_rad = np.radians(rng.normal(0, rig.calibration_error_deg, 3))
-        self._reported_camera = rig.base_from_camera @ rigid.from_euler([0, 0, 0], *error_rad)
+        light = sensors.random_daylight(rng)
+        self._cameras = []
+        for yaw_rad in (0.0, *rig.more_cameras_rad):
+            base_from_camera = rig.base_from_camera.copy()
+            base_from_camera[:3, :3] = (rigid.from_planar(0, 0, yaw_rad) @ base_from_camera)[:3, :3]
+            error_rad = np.radians(rng.normal(0, rig.calibration_error_deg, 3))
+            reported = base_from_camera @ rigid.from_euler([0, 0, 0], *error_rad)
+            camera = sensors.VirtualCamera(rng, rig.camera, light)
+            self._cameras.append((camera, base_from_camera, reported))
         self._drift = np.eye(4)
         self._number = self._halts = 0
 
@@ -56,18 +60,16 @@ class SimulatedDrive:
         scene_from_base = self._pose(along_m) @ sway
         at_exposure = self._pose(along_m + self._speed_m_s * rig.clock_error_s) @ sway
         with traffic.placed(scene, self._route, self._traffic, time_s):
-            image = self._camera.image(scene, at_exposure @ rig.base_from_camera)
-            points_m = sensors.scan(rng, scene, rig, scene_from_base, self._lidar_span_deg)
+            images = tuple(
+                CameraImage(camera.image(scene, at_exposure @ mounted), rig.camera, reported)
+                for camera, mounted, reported in self._cameras
+            )
+            scan = sensors.scan(rng, scene, rig, scene_from_base)
         slip = rigid.from_euler(rng.normal(0, 0.008, 3), *np.radians(rng.normal(0, 0.015, 3)))
         odom_from_base = self._drift @ scene_from_base @ slip
         self._drift = odom_from_base @ rigid.inverse(scene_from_base)
         self._number += 1
-        frame = Frame(
-            round(time_s * 1e9),
-            (CameraImage(image, rig.camera, self._reported_camera),),
-            (Scan(points_m, rig.base_from_lidar),),
-            odom_from_base,
-        )
+        frame = Frame(round(time_s * 1e9), images, (scan,), odom_from_base)
         return SimulatedFrame(frame, scene.place_from_scene @ scene_from_base)
 
     def _pose(self, along_m: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """An orthophoto with what is known about the things in it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -17,15 +18,15 @@ class Place:
     photo: np.ndarray
     """(rows, columns, 3) uint8 RGB, north up."""
     pixel_m: float
-    building_height_m: np.ndarray
-    """uint8, like the photo in size; 0 where no building stands."""
-    roads: np.ndarray
-    """uint8, non-zero on known carriageways. It need not be complete."""
-    vehicles: np.ndarray
-    """uint8, non-zero on labelled vehicles. It need not be complete."""
-    routes_m: list[np.ndarray]
+    routes_m: list[np.ndarray] = field(default_factory=list)
     """(N, 2) polylines that can be driven."""
-    leaf_on: bool
+    land_cover: np.ndarray | None = None
+    """Each pixel's class, from `geometry.land_cover`. A scene needs it and the heights."""
+    building_height_m: np.ndarray | None = None
+    """uint8, like the photo in size; 0 where no building stands."""
+    leaf_on: bool = True
+    map_photo: np.ndarray | None = None
+    """The same ground in another year, for the map to show instead."""
 
     def crop(
         self,
@@ -42,12 +43,26 @@ class Place:
         )
 
     def overhead(self, grid: Grid, place_from_grid: np.ndarray) -> np.ndarray:
-        """The untouched photo on a grid."""
+        """The map's untouched photo on a grid."""
+        photo = self.photo if self.map_photo is None else self.map_photo
+        return self.on_grid(photo, grid, place_from_grid, cv2.INTER_CUBIC)
+
+    def on_grid(
+        self,
+        layer: np.ndarray,
+        grid: Grid,
+        place_from_grid: np.ndarray,
+        interpolation: int = cv2.INTER_NEAREST,
+    ) -> np.ndarray:
         place_from_pixel = rigid.affine(place_from_grid)[:2] @ grid.metres_from_pixel()
-        return self.crop(self.photo, place_from_pixel, (grid.size_px,) * 2, cv2.INTER_CUBIC)
+        return self.crop(layer, place_from_pixel, (grid.size_px,) * 2, interpolation)
 
     def holds(self, points_m: np.ndarray, margin_m: float = 0.0) -> np.ndarray:
         """Whether each of (N, 2) points lies on the photo."""
         size_m = np.array(self.photo.shape[1::-1]) * self.pixel_m
         inward_m = points_m * [1, -1]
         return ((inward_m >= margin_m) & (inward_m <= size_m - margin_m)).all(axis=-1)
+
+
+Site = Callable[[], Place]
+"""A place that is read only when it is wanted."""

@@ -75,13 +75,17 @@ def march(
 def shade(
     rasters: tuple[np.ndarray, ...],
     light: np.ndarray,
+    gleam: np.ndarray,
     eye_m: np.ndarray,
     azimuths_rad: np.ndarray,
     slopes: np.ndarray,
     run_m: np.ndarray,
     surface: np.ndarray,
 ) -> np.ndarray:
-    """The fan as an image. The rows of `light` are the RGB of sunlight, shade and sky."""
+    """The fan as an image. The rows of `light` are the RGB of sunlight, shade and sky.
+
+    `gleam` is how much brighter distant, sunlit ground is at each azimuth.
+    """
     heights_m, kind, shadow_ceiling_m, ground_albedo, wall_albedo, leaf_albedo = rasters
     rows, columns = kind.shape
     image = np.empty((len(azimuths_rad), len(slopes), 3), np.uint8)
@@ -99,6 +103,7 @@ def shade(
                 red = green = blue = np.float32(1)
             elif hit == GROUND:
                 gain = 0.85 + 0.3 * _hash(int(x_m * 30), int(y_m * 30), 0)
+                gain *= 1 + gleam[fan] * (source == 0) * min(distance_m / 20, 1)
                 red, green, blue = ground_albedo[row, column]
             elif hit == LEAF:
                 gain = 0.15 + 2.4 * _hash(row, column, int(up_m * 10)) ** 2

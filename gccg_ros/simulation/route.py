@@ -1,6 +1,7 @@
 """A smooth line to drive along."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
 
@@ -19,14 +20,23 @@ class Route:
 
     def pose(self, along_m: float, left_m: float = 0.0) -> tuple[float, float, float]:
         """x, y and heading of a point beside the route."""
+        x_m, y_m, yaw_rad = self.poses(along_m, left_m).tolist()
+        return x_m, y_m, yaw_rad
+
+    def poses(self, along_m: ArrayLike, left_m: ArrayLike) -> np.ndarray:
+        """The same for many points, as (..., 3). Past its ends the route goes straight on."""
+        along_m, left_m = np.broadcast_arrays(along_m, left_m)
         tracks = (*self.points_m.T, self._yaw_rad)
-        x_m, y_m, yaw_rad = (float(np.interp(along_m, self._along_m, track)) for track in tracks)
-        return x_m - left_m * np.sin(yaw_rad), y_m + left_m * np.cos(yaw_rad), yaw_rad
+        x_m, y_m, yaw_rad = (np.interp(along_m, self._along_m, track) for track in tracks)
+        beyond_m = along_m - np.clip(along_m, 0, self.length_m)
+        x_m, y_m = x_m + beyond_m * np.cos(yaw_rad), y_m + beyond_m * np.sin(yaw_rad)
+        beside_m = x_m - left_m * np.sin(yaw_rad), y_m + left_m * np.cos(yaw_rad)
+        return np.stack([*beside_m, yaw_rad], axis=-1)
 
     def part(self, start_m: float, length_m: float, left_m: float) -> np.ndarray:
         """A stretch of the route, moved sideways, as a polyline."""
         stops_m = np.arange(start_m, min(start_m + length_m, self.length_m), 2.0)
-        return np.array([self.pose(along_m, left_m)[:2] for along_m in stops_m])
+        return self.poses(stops_m, left_m)[:, :2]
 
 
 def _along_m(polyline_m: np.ndarray) -> np.ndarray:

@@ -90,10 +90,16 @@ class Cells:
         """
         return _bare_samples(self._returns, ground_cells, fine, ground_z_m, *self.corner)
 
-    def layers(self) -> np.ndarray:
-        """SURVEY_LAYERS, with row 0 at the largest x and column 0 at the largest y."""
+    def layers(
+        self, exposure: float, rows: range = range(SIZE), columns: range = range(SIZE)
+    ) -> np.ndarray:
+        """SURVEY_LAYERS, with row 0 at the largest x and column 0 at the largest y.
+
+        Colours are multiplied by `exposure`.
+        """
         sums = self.far, self.near, self.upright, self._returns
-        return _layers(*sums, *self.corner, _TOP_CODES)
+        first = self.corner + SIZE - 1 - [rows.start, columns.start]
+        return _layers(*sums, *first, len(rows), len(columns), np.float32(exposure), _TOP_CODES)
 
 
 @kernel
@@ -237,14 +243,17 @@ def _layers(
     near: np.ndarray,
     upright: np.ndarray,
     returns: np.ndarray,
-    corner_x: int,
-    corner_y: int,
+    first_x: int,
+    first_y: int,
+    rows: int,
+    columns: int,
+    exposure: float,
     top_codes: np.ndarray,
 ) -> np.ndarray:
-    layers = np.zeros((SIZE, SIZE, len(SURVEY_LAYERS)), np.uint8)
-    for row in range(SIZE):
-        for column in range(SIZE):
-            cell = _index(SIZE - 1 - row, SIZE - 1 - column, corner_x, corner_y)
+    layers = np.zeros((rows, columns, len(SURVEY_LAYERS)), np.uint8)
+    for row in range(rows):
+        for column in range(columns):
+            cell = _index(-row, -column, first_x, first_y)
             standing, bare = returns[cell, _STANDING], returns[cell, _BARE]
             weight = far[cell, _WEIGHT] + near[cell, _WEIGHT]
             sure = standing + bare + returns[cell, _OVERHUNG] + weight > _SURE
@@ -255,7 +264,7 @@ def _layers(
             overhung = returns[cell, _OVERHUNG] > min_weight and standing <= min_weight
             if not stands and weight > min_weight:
                 for channel in range(3):
-                    value = (far[cell, channel] + near[cell, channel]) / weight
+                    value = (far[cell, channel] + near[cell, channel]) * exposure / weight
                     layers[row, column, channel] = min(value + 0.5, 255)
                 layers[row, column, 3] = min(max(255 * np.sqrt(np.sqrt(weight / 16)), 1), 255)
             if not stands and returns[cell, _SHINE_WEIGHT] > min_weight:
@@ -268,7 +277,7 @@ def _layers(
                 weight = upright[cell, _WEIGHT]
                 if weight > min_weight:
                     for channel in range(3):
-                        value = upright[cell, channel] / weight
+                        value = upright[cell, channel] * exposure / weight
                         layers[row, column, 7 + channel] = min(max(value + 0.5, 1), 255)
             elif bare > min_weight:
                 layers[row, column, 5], layers[row, column, 6] = BARE, top_codes[0]

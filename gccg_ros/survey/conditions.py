@@ -15,7 +15,7 @@ import numpy as np
 from gccg_ros.compiled import kernel
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.grid import Grid
-from gccg_ros.geometry.patch import Layout, Patch
+from gccg_ros.geometry.patch import Patch
 from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.layers import (
     BOTTOM,
@@ -32,14 +32,10 @@ _AGE_PENALTY_M = 0.01
 """Per scan of age. On level ground the newest colour wins: it was taken from nearest."""
 _MAX_SAMPLE_SPACING_M = 0.11
 """Close enough that a lane marking cannot fall between two samples."""
+_PROBE_STRIDE = 4
 
 Hides = Callable[[np.ndarray], np.ndarray]
 """Which points of the grid frame a camera cannot see."""
-
-
-def as_conditions(layout: Layout, layers: np.ndarray) -> Patch:
-    """Stored layers, which have no time and no place."""
-    return Patch(0, layout, CONDITION_LAYERS, layers)
 
 
 def seen(conditions: Patch) -> np.ndarray:
@@ -181,22 +177,35 @@ class GroundWarp:
 
     def __call__(self, views: Sequence[tuple[CameraView, Hides]]) -> np.ndarray:
         """The four `i_` layers, from the first camera with the best view of each cell."""
-        layers = self._layers(*views[0])
-        for view in views[1:]:
-            other = self._layers(*view)
-            cv2.copyTo(other, (other[..., 3] > layers[..., 3]).view(np.uint8), layers)
+        layers = np.zeros((self._size_px, self._size_px, 4), np.uint8)
+        for view, hides in views:
+            if box := self._box(view):
+                own, best = self._layers(view, hides, box), layers[box]
+                better = own[..., 3] > best[..., 3]
+                layers[box] = cv2.copyTo(own, better.view(np.uint8), best.copy())
         return layers
 
-    def _layers(self, view: CameraView, hides: Hides) -> np.ndarray:
-        side, size = self._size_px * self._subdivisions, (self._size_px, self._size_px)
-        u_px, v_px, usable = (a.reshape(side, side) for a in view.project(self._samples_m))
+    def _box(self, view: CameraView) -> tuple[slice, slice] | None:
+        """The rows and columns that hold all that the camera sees."""
+        probes_m = self._centres_m[:, ::_PROBE_STRIDE, ::_PROBE_STRIDE]
+        usable = view.project(probes_m.reshape(3, -1))[2].reshape(probes_m.shape[1:])
+        left, top, width, height = cv2.boundingRect(usable.view(np.uint8))
+        rows, columns = (
+            slice(max(first - 2, 0) * _PROBE_STRIDE, (first + count + 2) * _PROBE_STRIDE)
+            for first, count in ((top, height), (left, width))
+        )
+        return (rows, columns) if width else None
+
+    def _layers(self, view: CameraView, hides: Hides, box: tuple[slice, slice]) -> np.ndarray:
+        rows, columns = (slice(s.start * self._subdivisions, s.stop * self._subdivisions) for s in box)
+        samples_m, centres_m = self._samples_m[:, rows, columns], self._centres_m[:, box[0], box[1]]
+        pixels, size = view.project(samples_m.reshape(3, -1)), centres_m.shape[:0:-1]
+        u_px, v_px, usable = (each.reshape(samples_m.shape[1:]) for each in pixels)
         share = cv2.resize(usable * np.uint8(255), size, interpolation=cv2.INTER_AREA)
-        if not (whole := share == 255).any():
-            return np.zeros((*size, 4), np.uint8)
         rgb = cv2.resize(view.resample(u_px, v_px), size, interpolation=cv2.INTER_AREA)
         layers = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)
-        layers[hides(self._centres_m).reshape(size), 3] = VIEW_HIDDEN
-        return cv2.copyTo(layers, whole.view(np.uint8), np.zeros_like(layers))
+        layers[hides(centres_m.reshape(3, -1)).reshape(size[::-1]), 3] = VIEW_HIDDEN
+        return cv2.copyTo(layers, (share == 255).view(np.uint8), np.zeros_like(layers))
 
 
 def hand_set_warp(view: CameraView, size_px: int) -> np.ndarray:
@@ -222,7 +231,7 @@ def hand_set_warp(view: CameraView, size_px: int) -> np.ndarray:
 
 
 def _on_ground(x_m: np.ndarray, y_m: np.ndarray) -> np.ndarray:
-    return np.stack([x_m.ravel(), y_m.ravel(), np.zeros(x_m.size, np.float32)])
+    return np.stack([x_m, y_m, np.zeros_like(x_m)])
 
 
 def unprojected_layers(points_grid_m: np.ndarray, view: CameraView, size_px: int) -> np.ndarray:

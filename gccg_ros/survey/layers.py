@@ -18,6 +18,9 @@ SURVEY_LAYERS = (
     *UPRIGHT_RGB,  # All 0 if no camera saw it.
     "sure",  # 255, or 0 if it was seen only before the vehicle last lost its motion.
 )
+SURVEYED_LAYERS = SURVEY_LAYERS[:-1]
+"""On a model's grid, which gets only what is sure."""
+GROUND, GROUND_VIEW, REFLECTANCE, COVER, HEIGHT, UPRIGHT = slice(0, 3), 3, 4, 5, 6, slice(7, 10)
 REFLECTANCE_CODE = 80
 UNKNOWN, BARE, OVERHUNG, STANDING = range(4)
 """No return; ground alone; something with headroom below it; something on the ground."""
@@ -30,6 +33,8 @@ CONDITION_LAYERS = (
 CP_RGB, CP_COLOURED, TOP, BOTTOM, I_RGB, I_VIEW = slice(0, 3), 3, 4, 5, slice(6, 9), 9
 VIEW_HIDDEN, VIEW_CLEAR = 128, 255
 """Values of `i_view`: something stands between camera and ground, or nothing. 0 is out of view."""
+
+ALL_CONDITIONS = CONDITION_LAYERS + SURVEYED_LAYERS
 
 GROUND_CODE, GROUND_STEP_M = 96, 0.5 / 38
 

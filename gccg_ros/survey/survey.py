@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from gccg_ros.geometry import rigid
@@ -13,9 +14,10 @@ from gccg_ros.sensors.sweep import Sweep
 from gccg_ros.survey import cells, ground
 from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.conditions import GroundWarp, RecentScans, hand_set_warp, unprojected_layers
-from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEY_LAYERS
+from gccg_ros.survey.layers import ALL_CONDITIONS, CONDITION_LAYERS, SURVEY_LAYERS, SURVEYED_LAYERS
 from gccg_ros.survey.painter import Painter
 from gccg_ros.survey.reflectance import GAIN_STRIDE, LaserGains
+from gccg_ros.survey.regrid import regrid
 
 SURROUNDINGS = Layout(
     grid=Grid(size_px=cells.SIZE, extent_m=cells.SIZE * cells.CELL_M, anchor="robot")
@@ -28,7 +30,7 @@ class Survey:
     """Give it the frames of one drive in order."""
 
     def __init__(self, layout: Layout, scans: int) -> None:
-        """`layout` and `scans` are those of CP-RSI and I-RSI."""
+        """`layout` is that of the conditions, and `scans` the number in CP-RSI."""
         self._layout, self._warp = layout, GroundWarp(layout.grid)
         self.recent_scans = RecentScans(layout.grid, scans)
         self._cells, self._ground, self._gains = cells.Cells(), ground.GroundSurface(), LaserGains()
@@ -45,7 +47,7 @@ class Survey:
         odometry: Odometry,
     ) -> None:
         """`sweep` is deskewed. The grid is the layout's, on the ground under the vehicle."""
-        moved_m = self._follow(odometry)
+        moved_m, self.base_from_grid = self._follow(odometry), base_from_grid
         self._stamp_ns, self._odom_from_grid = (
             odometry.stamp_ns,
             odometry.odom_from_base @ base_from_grid,
@@ -83,27 +85,34 @@ class Survey:
 
     def patch(self) -> Patch:
         """All round."""
-        centre_m = (self._cells.corner + cells.SIZE // 2) * cells.CELL_M
-        layers = self._cells.layers()
-        return Patch(
-            self._stamp_ns, SURROUNDINGS, SURVEY_LAYERS, layers, rigid.from_planar(*centre_m)
-        )
+        layers = self._cells.layers(self._exposure())
+        return Patch(self._stamp_ns, SURROUNDINGS, SURVEY_LAYERS, layers, self._odom_from_centre())
 
-    def conditions(self) -> Patch:
+    def conditions(self, names: tuple[str, ...] = ALL_CONDITIONS) -> Patch:
+        """On the layout's grid: CONDITION_LAYERS, SURVEYED_LAYERS, or ALL_CONDITIONS."""
+        parts = self._projections() if names != SURVEYED_LAYERS else []
+        if names != CONDITION_LAYERS:
+            own_from_grid = rigid.inverse(self._odom_from_centre()) @ self._odom_from_grid
+            placement = SURROUNDINGS.grid, own_from_grid, self._layout.grid
+            parts.append(regrid(self._cells, self._exposure(), *placement))
+        return Patch(self._stamp_ns, self._layout, names, cv2.merge(parts), self._odom_from_grid)
+
+    def _projections(self) -> list[np.ndarray]:
         """CP-RSI and I-RSI."""
-        size_px, geometry, first = (
-            self._layout.grid.size_px,
-            self._layout.geometry,
-            self._looking[0].view,
-        )
-        if geometry == "none":
-            layers = unprojected_layers(self._points_grid_m, first, size_px)
-        elif geometry == "hand_set":
-            layers = np.dstack([self.recent_scans.cp_rsi(), hand_set_warp(first, size_px)])
-        else:
-            i_rsi = self._warp([(painter.view, painter.hides) for painter in self._looking])
-            layers = np.dstack([self.recent_scans.cp_rsi(), i_rsi])
-        return Patch(self._stamp_ns, self._layout, CONDITION_LAYERS, layers, self._odom_from_grid)
+        size_px, first = self._layout.grid.size_px, self._looking[0].view
+        if self._layout.geometry == "none":
+            return [unprojected_layers(self._points_grid_m, first, size_px)]
+        if self._layout.geometry == "hand_set":
+            return [self.recent_scans.cp_rsi(), hand_set_warp(first, size_px)]
+        i_rsi = self._warp([(painter.view, painter.hides) for painter in self._looking])
+        return [self.recent_scans.cp_rsi(), i_rsi]
+
+    def _odom_from_centre(self) -> np.ndarray:
+        return rigid.from_planar(*(self._cells.corner + cells.SIZE // 2) * cells.CELL_M)
+
+    def _exposure(self) -> float:
+        """Images are levelled to the cells, which so can grow brighter than a byte holds."""
+        return 1 / max(float(self._looking[0].gain.max()), 1.0)
 
     def _follow(self, odometry: Odometry) -> float:
         """Roll the window to the vehicle. Returns the way that this frame counts for."""

@@ -12,7 +12,6 @@ import rasterio
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
 from gccg_ros.runtime.manifest import SHIPPED_MODEL
-from gccg_ros.survey.conditions import as_conditions
 from gccg_ros_tools.pairs.store import PairSet
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -58,7 +57,7 @@ def main(folder):
         )
         errors = {look: [] for look in LOOKS}
         for pair in pairs:
-            image = generator.generate(as_conditions(generator.manifest.layout, pair.layers)).image
+            image = generator.generate(pairs.conditions(pair)).image
             errors[pair.caption].append(np.mean(np.square(image - pair.target.astype(float))))
         print(
             prompt, [round(float(10 * np.log10(255**2 / np.mean(e))), 1) for e in errors.values()]

@@ -83,10 +83,10 @@ def roads(name):
     if name in ROADS_PX:
         pixel_m = 0.3 if "nuscenes" in name else 0.196
         lines_m = [np.multiply(line, [pixel_m, -pixel_m]) for line in ROADS_PX[name]]
-        places = [Place(name, read_rgb(DATA / name), pixel_m, None, None, None, lines_m, True)]
+        places = [Place(name, read_rgb(DATA / name), pixel_m, lines_m)]
     else:
         reader = pardubice if name == "pardubice" else estonia
-        places = reader.load(DATA / "orthophotos" / name, "train")
+        places = [site() for site in reader.sites(DATA / "orthophotos" / name, "train")]
     routes = [(place, Route(line_m)) for place in places for line_m in place.routes_m]
     return [(place, route) for place, route in routes if route.length_m > 50]
 

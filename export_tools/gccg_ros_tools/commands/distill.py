@@ -4,13 +4,15 @@ import argparse
 from pathlib import Path
 
 from gccg_ros.cli.options import add_settings_options, settings_from
-from gccg_ros.runtime.manifest import read_manifest
+from gccg_ros.runtime.manifest import model_folder, read_manifest
 from gccg_ros_tools.training.presets import PRESETS
 from gccg_ros_tools.training.settings import DistillSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="the teacher's model folder")
+    parser.add_argument(
+        "model", type=model_folder, help="the teacher's model folder, or a shipped name"
+    )
     parser.add_argument("pairs", type=Path, help="a folder from 'gccg prepare'")
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument("--sampling-steps", type=int, help="the student's DDIM steps (default: 1)")
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from gccg_ros_tools.training.distillation import distill
+    from gccg_ros_tools.training.generating import distill
 
     defaults, recipe = DistillSettings(), PRESETS[read_manifest(arguments.model).preset].training
     if recipe.base:

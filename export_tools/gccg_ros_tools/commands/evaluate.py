@@ -10,6 +10,7 @@ from gccg_ros import files
 from gccg_ros.cli import options
 from gccg_ros.cli.run import add_model_options
 from gccg_ros.errors import GccgError
+from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.settings import parse_frames
 from gccg_ros_tools.commands import evaluate_imagined
 
@@ -24,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     images.add_argument("--limit", type=options.at_least(1), default=10**9, help="pairs to score")
     images.add_argument("--keep-overlap", action="store_true", help="as in a same-area split")
     images.add_argument("--safa", type=Path, metavar="FILE.onnx", help="SAFA, for Sim_s")
+    images.add_argument(
+        "--beside", action="append", default=[], metavar="MODEL", help="another model to score"
+    )
     options.add_settings_options(images)
 
     poses = kinds.add_parser("poses", help="poses of a recording against its true track")
@@ -73,8 +77,14 @@ def _images(arguments: argparse.Namespace) -> dict[str, Any]:
     pairs, indices = held_out(
         arguments.pairs, arguments.split, arguments.limit, arguments.keep_overlap
     )
-    generator = Generator(options.settings_from(arguments, GenerationSettings()))
-    return evaluate_images(generator, pairs, indices, arguments.safa)
+    settings = options.settings_from(arguments, GenerationSettings())
+    choices = {"Generated": settings}
+    choices |= {name: settings.updated({"model": name, "steps": 0}) for name in arguments.beside}
+    generators = {
+        title: Generator(each.updated({"view": pairs.view_of(read_manifest(each.model_folder))}))
+        for title, each in choices.items()
+    }
+    return evaluate_images(generators, pairs, indices, arguments.safa)
 
 
 def _poses(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+from gccg_ros.runtime.manifest import model_folder
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a model folder")
+    parser.add_argument("model", type=model_folder, help="a model folder, or a shipped name")
     parser.add_argument("--out", type=Path, required=True, help="the new model folder")
 
 

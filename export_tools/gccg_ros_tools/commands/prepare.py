@@ -25,9 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kind = pairs.add_mutually_exclusive_group()
     kind.add_argument("--map", help="the recording's aerial imagery")
     kind.add_argument(
-        "--simulate", type=at_least(0), metavar="DRIVES", help="training drives of about 4 pairs"
+        "--simulate", type=at_least(0), metavar="DRIVES", help="training drives of about 10 pairs"
     )
-    pairs.add_argument("--validation-drives", type=at_least(0), default=100, metavar="DRIVES")
+    pairs.add_argument("--validation-drives", type=at_least(0), default=40, metavar="DRIVES")
+    pairs.add_argument(
+        "--view",
+        choices=["forward", "surround"],
+        default="forward",
+        help="surround pairs hold only the survey, and training cuts windows from them",
+    )
     pairs.add_argument("--list", type=Path, help="a split list of the cross-view benchmark")
     pairs.add_argument("--every", type=at_least(1), default=1, metavar="N", help="every N-th frame")
     pairs.add_argument("--caption", default="", help="the look of this map, for prompts")

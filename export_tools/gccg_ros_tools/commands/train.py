@@ -6,6 +6,7 @@ from typing import Any
 
 from gccg_ros.cli.options import add_settings_options, settings_from
 from gccg_ros.errors import GccgError
+from gccg_ros.runtime.manifest import model_folder
 from gccg_ros_tools.training.presets import IMAGINE_PRESETS, PRESETS
 from gccg_ros_tools.training.settings import ClipSettings, MatcherSettings
 
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     origin = parser.add_mutually_exclusive_group()
     presets = [*PRESETS, "matcher", *IMAGINE_PRESETS, "clip"]
     origin.add_argument("--preset", choices=presets, default="compact")
-    origin.add_argument("--model", type=Path, help="a model folder to go on from")
+    origin.add_argument("--model", type=model_folder, help="a folder or shipped name to go on from")
     parser.add_argument("--base", help="Stable Diffusion's or CLIP's hub name or folder")
     parser.add_argument("--stage", type=int, choices=[1, 2], help="of an imagine model")
     parser.add_argument("--steps", type=int, help="optimiser steps")
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from gccg_ros_tools.any_model import read_any_manifest
+    from gccg_ros_tools.training import checkpoint
 
     start, data, out = arguments.model, arguments.data, arguments.out
     manifest = read_any_manifest(start) if start else None
@@ -38,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     def chosen(defaults: Any) -> Any:
         if start:
             defaults = defaults.updated({"learning_rate": min(defaults.learning_rate, 4e-4)})
-        return settings_from(arguments, defaults)
+        return settings_from(arguments, checkpoint.network_of(out, defaults))
 
     if preset == "matcher":
         from gccg_ros_tools.training.matching import train_matcher
@@ -56,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         settings = settings_from(arguments, IMAGINE_PRESETS[preset].stages[stage - 1])
         train_imagine(data, out, preset, settings, start)
     else:
-        from gccg_ros_tools.training.denoising import train
+        from gccg_ros_tools.training.generating import train
 
         train(data, out, preset, chosen(PRESETS[preset].training), start)
     print(f"Model: {out / 'model'}")

@@ -13,7 +13,7 @@ from gccg_ros_tools.evaluation import images
 from gccg_ros_tools.evaluation.network_scores import NetworkMetrics
 from gccg_ros_tools.evaluation.table import Row, markdown
 from gccg_ros_tools.pairs.store import PairSet
-from gccg_ros_tools.training.denoising import train
+from gccg_ros_tools.training.generating import train
 from gccg_ros_tools.training.settings import TrainSettings
 
 
@@ -71,11 +71,11 @@ def ablate(
             f"{folders[False]} must hold the same pairs as {folders[True]}, prepared with "
             "--set geometry=none."
         )
+    settings = settings.updated({"reads": "projections"})  # As in the paper, in every variant.
     for name, variant in VARIANTS.items():
         train(folders[variant.projected], out / name, preset, settings.updated(variant.changes))
     if not PartialState().is_main_process:
         return
-    networks = NetworkMetrics(safa)
     rows: dict[str, Row] = {}
     for name, variant in VARIANTS.items():
         model = str(out / name / "model")
@@ -83,10 +83,13 @@ def ablate(
         pairs, indices = images.held_out(
             folders[variant.projected], None, limit, keep_overlap=False
         )
+        networks = NetworkMetrics(safa, len(indices))
         pictures = {variant.title: images.picture_of(generator, pairs)}
         coverage = generator.manifest.coverage()
         rows |= images.score_pictures(pictures, pairs, indices, coverage, networks)["tile"]
-    rows |= images.score_pictures(images.BASELINES, pairs, indices, coverage, networks)["tile"]
+    rows |= images.score_pictures(images.baselines(pairs), pairs, indices, coverage, networks)[
+        "tile"
+    ]
     rows |= {f"{variant.title}, as published": variant.published for variant in VARIANTS.values()}
     kind = "simulated" if pairs.info.simulated else "recorded"
     budget = f"{settings.steps} steps" if settings.steps else f"{settings.epochs} epochs"

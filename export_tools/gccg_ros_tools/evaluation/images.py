@@ -1,5 +1,6 @@
 """Score a generator on pairs, beside three baselines and the paper's own figures."""
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from tqdm import tqdm
 from gccg_ros.errors import GccgError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.survey import layers as codes
-from gccg_ros.survey.conditions import as_conditions
 from gccg_ros_tools.evaluation.network_scores import NetworkMetrics
 from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
 from gccg_ros_tools.evaluation.table import Row, markdown
@@ -19,7 +19,7 @@ from gccg_ros_tools.pairs.pair import Pair
 from gccg_ros_tools.pairs.store import PairSet
 from gccg_ros_tools.prepared import spread_indices
 
-NETWORK_COLUMNS = {"lpips": "LPIPS", "fid": "FID", "sim_s": "Sim_s"}
+NETWORK_COLUMNS = {"lpips": "LPIPS", "fid": "FID", "imagenet_fid": "FID*", "sim_s": "Sim_s"}
 COLUMNS = {
     "psnr_db": "PSNR",
     "ssim": "SSIM",
@@ -31,11 +31,6 @@ COLUMNS = {
 _PAPER_FOV_DEG = 84.5
 _MIN_VIEW_SHARE = 0.05
 Picture = Callable[[Pair], np.ndarray]
-BASELINES: dict[str, Picture] = {
-    "Flat grey": lambda pair: np.full_like(pair.target, 128),
-    "I-RSI": lambda pair: pair.layers[..., codes.I_RGB],
-    "CP-RSI": lambda pair: pair.layers[..., codes.CP_RGB],
-}
 
 
 def published(psnr_db: float, ssim: float, lpips: float, fid: float, sim_s: float) -> Row:
@@ -65,9 +60,22 @@ def held_out(
 
 
 def picture_of(generator: Generator, pairs: PairSet) -> Picture:
-    layout = pairs.info.layout
-    generator.require_layout(layout)
-    return lambda pair: generator.generate(as_conditions(layout, pair.layers)).image
+    generator.require_layout(pairs.info.layout)
+    return lambda pair: generator.generate(pairs.conditions(pair)).image
+
+
+def baselines(pairs: PairSet) -> dict[str, Picture]:
+    layers = {"I-RSI": codes.I_RGB, "CP-RSI": codes.CP_RGB}
+    if pairs.info.channels == codes.SURVEYED_LAYERS:
+        layers = {"The survey's ground": codes.GROUND}
+    return {
+        "Flat grey": lambda pair: np.full_like(pair.target, 128),
+        **{name: functools.partial(_layers, rgb) for name, rgb in layers.items()},
+    }
+
+
+def _layers(rgb: slice, pair: Pair) -> np.ndarray:
+    return pair.layers[..., rgb]
 
 
 def score_pictures(
@@ -80,12 +88,12 @@ def score_pictures(
     """By region, then by picture. The networks see whole tiles only."""
     layout = pairs.info.layout
     scores: dict[str, dict[str, list[dict[str, float]]]] = {}
-    metrics = {name: networks.new() for name in pictures}
+    metrics = {name: networks.new(name not in baselines(pairs)) for name in pictures}
     for pair in tqdm((pairs[index] for index in indices), total=len(indices), disable=None):
         regions = {"wedge": layout.grid.wedge(_PAPER_FOV_DEG) & coverage, "tile": coverage}
-        view = (pair.layers[..., codes.I_VIEW] > 0) & coverage
-        if layout.geometry == "calibrated" and view.mean() > _MIN_VIEW_SHARE:
-            regions = {"view": view, **regions}
+        if layout.geometry == "calibrated" and "i_view" in pairs.info.channels:
+            view = (pair.layers[..., codes.I_VIEW] > 0) & coverage
+            regions = {"view": view, **regions} if view.mean() > _MIN_VIEW_SHARE else regions
         for name, picture in pictures.items():
             image = np.ascontiguousarray(picture(pair))
             for region_name, region in regions.items():
@@ -105,10 +113,12 @@ def score_pictures(
 
 
 def evaluate_images(
-    generator: Generator, pairs: PairSet, indices: list[int], safa: Path | None
+    generators: Mapping[str, Generator], pairs: PairSet, indices: list[int], safa: Path | None
 ) -> dict[str, Any]:
-    networks = NetworkMetrics(safa)
-    pictures = {"Generated": picture_of(generator, pairs), **BASELINES}
+    """`generators` are by the titles of their rows."""
+    networks, generator = NetworkMetrics(safa, len(indices)), next(iter(generators.values()))
+    pictures = {title: picture_of(each, pairs) for title, each in generators.items()}
+    pictures |= baselines(pairs)
     results = score_pictures(pictures, pairs, indices, generator.manifest.coverage(), networks)
     print(
         f"Means over {len(indices)} {'simulated' if pairs.info.simulated else 'recorded'} pairs.\n"
@@ -118,6 +128,7 @@ def evaluate_images(
         if region in results:
             print(markdown(title, results[region], pixel_columns), end="\n\n")
     print(markdown("Over the masked tile", results["tile"] | PAPER, COLUMNS), end="\n\n")
+    print("FID* is in timm/inception_v3.tv_in1k, which is not the papers' network.")
     for name, reason in networks.missing.items():
         print(f"{COLUMNS[name]} is not computed: {reason}.")
     facts = {

@@ -1,5 +1,6 @@
 """LPIPS, FID and Sim_s. Where a metric's own network cannot be had, it is not computed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -8,6 +9,8 @@ import numpy as np
 import onnxruntime
 
 from gccg_ros.errors import GccgError
+
+_MIN_FID_IMAGES = 50
 
 
 class Metric(Protocol):
@@ -53,6 +56,22 @@ class TorchMetric:
         return float(value[0] if self._name == "inception" else value)
 
 
+class ImageNetFid:
+    """FID in `inception.WEIGHTS`, which is not the papers' network."""
+
+    def __init__(self, features: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._features = features
+        self._pairs: list[list[np.ndarray]] = []
+
+    def add(self, image: np.ndarray, real: np.ndarray) -> None:
+        self._pairs.append([self._features(image), self._features(real)])
+
+    def result(self) -> float | None:
+        from gccg_ros_tools.evaluation.inception import frechet_distance
+
+        return frechet_distance(*np.array(self._pairs).swapaxes(0, 1))
+
+
 class ViewpointSimilarity:
     """The paper's Sim_s, a distance: the mean of (2 - 2 cos) / 4 between SAFA descriptors."""
 
@@ -85,11 +104,15 @@ class ViewpointSimilarity:
 class NetworkMetrics:
     """Makes fresh metrics, and says once why one is not to be had."""
 
-    def __init__(self, safa: Path | None) -> None:
+    def __init__(self, safa: Path | None, count: int) -> None:
+        """`count` is how many images each will be given."""
         self._safa = safa
         self.missing = {} if safa else {"sim_s": "it needs SAFA's weights, as --safa FILE.onnx"}
+        if count < _MIN_FID_IMAGES:
+            self.missing["imagenet_fid"] = f"it needs {_MIN_FID_IMAGES} pairs or more"
 
-    def new(self) -> dict[str, Metric]:
+    def new(self, generated: bool) -> dict[str, Metric]:
+        """A baseline, which is not `generated`, is spared the second FID."""
         metrics: dict[str, Metric] = (
             {"sim_s": ViewpointSimilarity(self._safa)} if self._safa else {}
         )
@@ -98,4 +121,11 @@ class NetworkMetrics:
                 metrics[name] = TorchMetric(name)
             except (ImportError, OSError, RuntimeError) as error:
                 self.missing[name] = f"its network is not to be had ({error}); install '.[metrics]'"
+        if generated and "imagenet_fid" not in self.missing:
+            try:
+                from gccg_ros_tools.evaluation.inception import Inception
+
+                metrics["imagenet_fid"] = ImageNetFid(Inception().features)
+            except OSError as error:
+                self.missing["imagenet_fid"] = f"its network cannot be downloaded ({error})"
         return metrics

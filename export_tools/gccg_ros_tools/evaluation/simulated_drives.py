@@ -79,9 +79,9 @@ def simulate_trial(pipeline: Pipeline, catalogue: Catalogue, number: int, way_m:
     changed, stops, speed_m_s = number % 2 == 1, number % 5 == 0, rng.uniform(6, 15)
     frames = max(_FRAMES, math.ceil(way_m / speed_m_s / PERIOD_S) + _STOP_FRAMES * stops)
     length_m = speed_m_s * frames * PERIOD_S + LOOKAHEAD_M
-    pick = catalogue.random_journey if way_m else catalogue.random_route
+    pick = catalogue.random_route
     (place, route_m), (other, other_route_m) = (pick(rng, length_m) for _ in range(2))
-    while other is place and np.linalg.norm(other_route_m[0] - route_m[0]) < 100:
+    while other.name == place.name and np.linalg.norm(other_route_m[0] - route_m[0]) < 100:
         other, other_route_m = pick(rng, length_m)
     drive = SimulatedDrive(rng, place, route_m, random_rig(rng), speed_m_s)
     steps = _observe(pipeline, drive, frames, stops, 1 + rng.normal(0, _ODOMETRY_SCALE_ERROR))

@@ -1,49 +1,48 @@
 """Estonian tiles of 200 m at 0.20 m, with COCO boxes around buildings and vehicles."""
 
+import functools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from gccg_ros.files import read_rgb, read_text
-from gccg_ros.simulation.place import Place
-from gccg_ros_tools.orthophotos.find_roads import find_routes
+from gccg_ros.simulation.place import Place, Site
+from gccg_ros_tools.orthophotos.labelled import with_roads
 
 CREDIT = (
     "Estonian orthophotos: Estonian Land Board open data; "
     "boxes from MajnunMan/High-resolution-aerial-imagery-dataset (MIT)"
 )
-_PIXEL_M = 0.2
+PIXEL_M = 0.2
 
 
-def load(folder: Path, split: str) -> list[Place]:
+def sites(folder: Path, split: str) -> list[Site]:
     """All tiles train: their positions are unknown, so none can be held out safely."""
-    if split != "train":
-        return []
+    paths = sorted(folder.glob("images/*.jpg")) if split == "train" else []
+    return [functools.partial(_place, path) for path in paths]
+
+
+def _place(path: Path) -> Place:
+    return with_roads(Place(f"estonia/{path.stem}", read_rgb(path), PIXEL_M, leaf_on=False))
+
+
+def boxed_photos(folder: Path) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each photo, with masks of its buildings and of its vehicles."""
     coco = json.loads(read_text(folder / "annotations-test_20.json"))
     names = {category["id"]: category["name"] for category in coco["categories"]}
-    places = []
     for entry in coco["images"]:
-        path = (folder / "images" / entry["file_name"]).with_suffix(".jpg")
-        photo = read_rgb(path)
+        photo = read_rgb((folder / "images" / entry["file_name"]).with_suffix(".jpg"))
         gradient = np.dstack(np.gradient(cv2.GaussianBlur(np.float32(photo[..., 1]), (0, 0), 1)))
-        heights_m, vehicles = np.zeros((2, *photo.shape[:2]), np.uint8)
+        buildings, vehicles = np.zeros((2, *photo.shape[:2]), np.uint8)
         for box in coco["annotations"]:
             name = names[box["category_id"]]
-            if box["image_id"] != entry["id"] or name not in ("Building", "Car", "Bus", "Truck"):
-                continue
-            corners = _best_rectangle(box["bbox"], gradient)
-            if name == "Building":
-                height_m = np.sqrt(cv2.contourArea(corners)) * _PIXEL_M / 2.5
-                cv2.fillConvexPoly(heights_m, corners, int(np.clip(height_m, 3, 18)))
-            else:
-                cv2.fillConvexPoly(vehicles, corners, 1)
-        routes_m = find_routes(photo, _PIXEL_M, heights_m, leaf_on=False)
-        roads = np.zeros_like(vehicles)
-        name = f"estonia/{path.stem}"
-        places.append(Place(name, photo, _PIXEL_M, heights_m, roads, vehicles, routes_m, False))
-    return places
+            if box["image_id"] == entry["id"] and name in ("Building", "Car", "Bus", "Truck"):
+                mask = buildings if name == "Building" else vehicles
+                cv2.fillConvexPoly(mask, _best_rectangle(box["bbox"], gradient), 1)
+        yield photo, buildings, vehicles
 
 
 def _best_rectangle(box: list[float], gradient: np.ndarray) -> np.ndarray:

@@ -1,27 +1,27 @@
-"""Straight routes along grey, smooth, building-free corridors, for photos without road vectors."""
+"""Straight routes along paved corridors, for photos without road vectors."""
 
 import cv2
 import numpy as np
 
-from gccg_ros.simulation import landcover
+from gccg_ros.geometry.land_cover import BUILDING, PAVED, TREE
+from gccg_ros.simulation.place import Place
 from gccg_ros.simulation.rasters import COARSE_M, blur, opened
+from gccg_ros.simulation.route import Route
 
 _MIN_LENGTH_M = 70.0
-_MIN_STRIPED_SHARE = 0.25
-_TRIES_PER_HECTARE = 50
+_MIN_STRIPED_SHARE = 0.2
+_TRIES_PER_HECTARE = 40
 
 
-def find_routes(
-    photo: np.ndarray, pixel_m: float, buildings: np.ndarray, leaf_on: bool
-) -> list[np.ndarray]:
-    scale = pixel_m / COARSE_M
-    coarse = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    built = cv2.resize(buildings, coarse.shape[1::-1], interpolation=cv2.INTER_NEAREST) > 0
-    cover = landcover.classify(coarse.astype(np.float32), built, np.zeros_like(built), leaf_on)
-    road = opened(cover.paved, 7)
-    # Shadows and the odd crown lie across roads too, but a route cannot consist of them.
-    worth = np.select([road, built, cover.shadow], [1.0, -8.0, -0.25], -1.5)
-    worth = np.pad(blur(worth, 1), 1, constant_values=-1e3)
+def find_routes(place: Place) -> list[np.ndarray]:
+    assert place.land_cover is not None
+    scale = place.pixel_m / COARSE_M
+    coarse = cv2.resize(place.photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    cover = cv2.resize(place.land_cover, coarse.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    road = opened(cover == PAVED, 7)
+    # The odd crown hangs over a road, but a route cannot consist of them.
+    worth = np.select([road, cover == BUILDING, cover == TREE], [1.0, -20.0, -1.5], -4.0)
+    worth = np.pad(blur(worth, 1.5), 1, constant_values=-1e3)
 
     rng = np.random.default_rng(0)
     brightness = coarse.mean(axis=2).astype(np.float32)
@@ -43,7 +43,8 @@ def find_routes(
         lines = [ends for ends in lines if np.hypot(*ends[1] - ends[0]) * COARSE_M >= _MIN_LENGTH_M]
         shares = [_striped_share(brightness, ends) for ends in lines]
         if shares and max(shares) > _MIN_STRIPED_SHARE:
-            routes_m.append((lines[np.argmax(shares)] + 0.5) * [COARSE_M, -COARSE_M])
+            ends_m = (lines[np.argmax(shares)] + 0.5) * [COARSE_M, -COARSE_M]
+            routes_m.append(Route(ends_m).points_m)
     return routes_m
 
 

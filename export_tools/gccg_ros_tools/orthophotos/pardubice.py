@@ -1,5 +1,6 @@
 """Pardubice in adjoining tiles of 480 m, with OpenStreetMap's buildings and roads."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import cv2
 import numpy as np
 
 from gccg_ros.files import read_rgb, read_text
-from gccg_ros.simulation.place import Place
+from gccg_ros.simulation.place import Place, Site
 from gccg_ros.simulation.route import Route
 
 CREDIT = (
@@ -31,25 +32,28 @@ def read(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     return photo, np.array([_TILE_COLUMNS[0], _TILE_ROWS[split][0]]) * _TILE_M
 
 
-def load(folder: Path, split: str) -> list[Place]:
+def sites(folder: Path, split: str) -> list[Site]:
+    return [functools.cache(functools.partial(_place, folder, split))]
+
+
+def _place(folder: Path, split: str) -> Place:
     photo, corner_m = read(folder, split)
     labels = json.loads(read_text(folder / "labels/pardubice.json"))
 
     def pixels(outline_m: list[list[float]]) -> list[np.ndarray]:
         return [np.rint((np.array(outline_m) - corner_m) / PIXEL_M - 0.5).astype(np.int32)]
 
-    heights_m, roads, vehicles = np.zeros((3, *photo.shape[:2]), np.uint8)
+    heights_m = np.zeros(photo.shape[:2], np.uint8)
     for building in labels["buildings"]:
         cv2.fillPoly(heights_m, pixels(building["o"]), int(np.clip(building["h"], 3, 40)))
-    place = Place(f"pardubice/{split}", photo, PIXEL_M, heights_m, roads, vehicles, [], True)
+    place = Place(f"pardubice/{split}", photo, PIXEL_M, building_height_m=heights_m)
     for road in labels["roads"]:
         if road["t"] in _VISITS:
-            cv2.polylines(roads, pixels(road["p"]), False, 1, round(0.8 * road["w"] / PIXEL_M))
             route_m = Route((np.array(road["p"]) - corner_m) * [1, -1]).points_m
             route_m = route_m[_longest_run(place.holds(route_m, margin_m=30))]
             if len(route_m) > 1 and not road.get("br"):
                 place.routes_m.extend([route_m] * _VISITS[road["t"]])
-    return [place]
+    return place
 
 
 def _longest_run(mask: np.ndarray) -> slice:

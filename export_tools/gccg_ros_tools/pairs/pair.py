@@ -23,3 +23,7 @@ class Pair:
     """The grid's centre in that frame; Earth-centred, Earth-fixed for 'earth'."""
     caption: str = ""
     """The look of the aerial image in words, for a model that takes a prompt."""
+    land_cover: np.ndarray | None = None
+    """The target's labels, where it has any."""
+    source_pixel_m: float = 0.0
+    """Of the photo that the target was cut from; 0 if it is not known."""

@@ -8,7 +8,9 @@ from pathlib import Path
 from gccg_ros import files
 from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import GccgError
+from gccg_ros.geometry.patch import Layout, View
 from gccg_ros.settings import parse_frames
+from gccg_ros.survey.layers import ALL_CONDITIONS, CONDITION_LAYERS, SURVEYED_LAYERS
 from gccg_ros_tools.orthophotos.catalogue import credits
 from gccg_ros_tools.pairs import store
 from gccg_ros_tools.pairs.benchmark import by_source, read_split_list
@@ -28,15 +30,26 @@ def prepare(arguments: argparse.Namespace) -> None:
     scans = _MOST_SIMULATED_SCANS if simulated and preset.scans > 1 else preset.scans
     settings = settings_from(arguments, PrepareSettings(**dict(preset.layout)))
     settings = settings.updated({"scans": settings.scans or scans})
-    layout, recipe = settings.layout(), {"seed": arguments.seed, "max_scans": settings.scans}
+    if arguments.view == "surround" and settings.geometry != "calibrated":
+        raise GccgError("Only pairs with calibrated geometry have a surround view.")
+    origins = ("Recordings and aerial imagery that the user supplied, under their own terms",)
+    info = store.PairsInfo(
+        layout=settings.layout().in_view(arguments.view),
+        channels=_channels(settings, arguments.view),
+        simulated=simulated,
+        credits=credits(arguments.source) if simulated else origins,
+        recipe={"seed": arguments.seed, "max_scans": settings.scans},
+    )
+    if (arguments.out / store.INFO_FILE).exists():  # New pairs must be like those beside them.
+        own = store.read_info(arguments.out)
+        info = info.updated(own.model_dump(include={"format_version", "channels"}))
     if simulated:
         drives = {"validation": arguments.validation_drives, "train": arguments.simulate}
-        origins = credits(arguments.source)
-        jobs = simulation_jobs(arguments.source, drives, layout, settings.scans, arguments.seed)
+        jobs = simulation_jobs(arguments.source, drives, info)
     else:
-        origins = ("Recordings and aerial imagery that the user supplied, under their own terms",)
-        jobs = _recordings_jobs(arguments, settings)
-    info = store.PairsInfo(layout=layout, simulated=simulated, credits=origins, recipe=recipe)
+        jobs = _recordings_jobs(
+            arguments, settings.updated(info.layout.model_dump()), info.channels
+        )
     start_or_resume(arguments.out / store.INFO_FILE, info)
     if caption := arguments.caption.strip():
         jobs = {name: functools.partial(_captioned, job, caption) for name, job in jobs.items()}
@@ -44,8 +57,14 @@ def prepare(arguments: argparse.Namespace) -> None:
     _report(arguments.out, {name.partition("/")[0] for name in jobs})
 
 
+def _channels(layout: Layout, view: View) -> tuple[str, ...]:
+    if layout.geometry != "calibrated":
+        return CONDITION_LAYERS
+    return SURVEYED_LAYERS if view == "surround" else ALL_CONDITIONS
+
+
 def _recordings_jobs(
-    arguments: argparse.Namespace, settings: PrepareSettings
+    arguments: argparse.Namespace, settings: PrepareSettings, channels: tuple[str, ...]
 ) -> dict[str, Job[Pair]]:
     frames = parse_frames(arguments.frames)
     selections = {arguments.source: Selection(frames, arguments.every)}
@@ -56,7 +75,7 @@ def _recordings_jobs(
         }
     jobs: dict[str, Job[Pair]] = {}
     for path, selection in selections.items():
-        jobs |= recording_jobs(path, arguments.map, arguments.split, selection, settings)
+        jobs |= recording_jobs(path, arguments.map, arguments.split, selection, settings, channels)
     return jobs
 
 
@@ -73,7 +92,7 @@ def _report(folder: Path, prepared: set[str]) -> None:
                     f"No frame gave a {split} pair. Check that the map covers the drive."
                 )
             continue
-        files.write_image(sheet := folder / f"{split}.jpg", contact_sheet(pairs.spread(24)))
+        files.write_image(sheet := folder / f"{split}.jpg", contact_sheet(pairs))
         print(f"{split}: {len(pairs)} pairs. Check their alignment in {sheet}")
         if split != "train" and (count := overlapping(pairs, splits["train"]).sum()):
             print(f"  {count} of them overlap training places. 'gccg evaluate' leaves those out.")

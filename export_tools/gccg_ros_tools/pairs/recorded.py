@@ -19,6 +19,7 @@ from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Entry, Source
 from gccg_ros.recordings.track import Track
+from gccg_ros.survey.layers import SURVEYED_LAYERS
 from gccg_ros.survey.settings import SurveySettings
 from gccg_ros.surveyor import Observation, Surveyor
 from gccg_ros_tools.pairs.pair import SURROUNDINGS, Pair
@@ -26,6 +27,8 @@ from gccg_ros_tools.prepared import Job
 
 _log = logging.getLogger(__name__)
 _JOB_FRAMES = 200
+_LEAD_IN_FRAMES = 100
+"""The most that go into the survey before a wanted one: 50 m at 18 km/h, or all of CP-RSI."""
 
 
 class PrepareSettings(SourceSettings, SurveySettings, Layout):
@@ -46,7 +49,12 @@ class Selection:
 
 
 def recording_jobs(
-    path: Path, map_name: str, split: str, selection: Selection, settings: PrepareSettings
+    path: Path,
+    map_name: str,
+    split: str,
+    selection: Selection,
+    settings: PrepareSettings,
+    channels: tuple[str, ...],
 ) -> dict[str, Job[Pair]]:
     """One job for each stretch of frames. A job's name tells all that it depends on."""
     source, truth, _ = _opened(path, map_name, settings)
@@ -63,10 +71,8 @@ def recording_jobs(
     )
     digest = hashlib.sha256(repr((*key, settings.model_dump_json())).encode()).hexdigest()[:10]
     stretches = sorted({entry.number // _JOB_FRAMES for entry in source.entries(selection.frames)})
-    return {
-        f"{split}/{digest}-{n:05d}": functools.partial(_job, path, map_name, n, selection, settings)
-        for n in stretches
-    }
+    job = functools.partial(_job, path, map_name, selection, settings, channels)
+    return {f"{split}/{digest}-{n:05d}": functools.partial(job, n) for n in stretches}
 
 
 @functools.lru_cache(maxsize=1)
@@ -80,10 +86,10 @@ def _opened(
 class _Cursor:
     """A bag can only be read from its start, so a worker goes on from where its last job ended."""
 
-    def __init__(self, source: Source, frames: range, overlap: int) -> None:
+    def __init__(self, source: Source, frames: range) -> None:
         self._source, self._frames = source, frames
         self._entries = source.entries(frames)
-        self._recent: deque[Entry] = deque(maxlen=overlap + 1)
+        self._recent: deque[Entry] = deque(maxlen=_LEAD_IN_FRAMES + 1)
 
     def between(self, start: int, stop: int) -> Iterator[Entry]:
         if self._recent and self._recent[0].number > start:
@@ -100,20 +106,26 @@ class _Cursor:
 
 @functools.lru_cache(maxsize=1)
 def _cursor(path: Path, map_name: str, settings: PrepareSettings, frames: range) -> _Cursor:
-    return _Cursor(_opened(path, map_name, settings)[0], frames, settings.scans)
+    return _Cursor(_opened(path, map_name, settings)[0], frames)
 
 
 def _job(
-    path: Path, map_name: str, stretch: int, selection: Selection, settings: PrepareSettings
+    path: Path,
+    map_name: str,
+    selection: Selection,
+    settings: PrepareSettings,
+    channels: tuple[str, ...],
+    stretch: int,
 ) -> list[Pair]:
     source, truth, imagery = _opened(path, map_name, settings)
     surveyor = Surveyor(settings.layout(), settings)
     first = stretch * _JOB_FRAMES
-    start = max(first - settings.scans, selection.frames.start)
+    lead_in = _LEAD_IN_FRAMES if set(channels) & set(SURVEYED_LAYERS) else settings.scans - 1
+    start = max(first - lead_in, selection.frames.start)
     pairs: list[Pair] = []
     excluded: Counter[str] = Counter()
-    # A frame that is not wanted is loaded only if a wanted one follows within `scans`.
-    unwanted: deque[Entry] = deque(maxlen=settings.scans - 1)
+    # A frame that is not wanted is loaded only if a wanted one follows soon.
+    unwanted: deque[Entry] = deque(maxlen=lead_in)
     cursor = _cursor(path, map_name, settings, selection.frames)
     for entry in cursor.between(start, first + _JOB_FRAMES):
         if entry.number < first or not selection.wants(entry.number, entry.stamp_ns):
@@ -130,7 +142,7 @@ def _job(
             continue
         if (pose := truth.at(observation.conditions.stamp_ns)) is None:
             excluded["with no plausible true pose"] += 1
-        elif (pair := _pair(observation, pose, imagery)) is None:
+        elif (pair := _pair(observation, channels, pose, imagery)) is None:
             excluded["off the map"] += 1
         else:
             pairs.append(pair)
@@ -140,7 +152,9 @@ def _job(
     return pairs
 
 
-def _pair(observation: Observation, pose: GeoPose, imagery: AerialMap) -> Pair | None:
+def _pair(
+    observation: Observation, channels: tuple[str, ...], pose: GeoPose, imagery: AerialMap
+) -> Pair | None:
     frame, grid = LocalFrame(pose), observation.conditions.layout.grid
     local_from_grid = frame.to_local(pose) @ rigid.planar(observation.base_from_grid)
     target = imagery.crop(frame, local_from_grid, grid)
@@ -149,6 +163,5 @@ def _pair(observation: Observation, pose: GeoPose, imagery: AerialMap) -> Pair |
     local_from_centre = local_from_grid @ grid.grid_from_centre()
     surroundings = imagery.crop(frame, local_from_centre, SURROUNDINGS)
     centre_m = frame.to_earth(local_from_centre).ecef_m()
-    return Pair(
-        observation.conditions.layers, target[..., :3], surroundings[..., :3], "earth", centre_m
-    )
+    layers = observation.conditions.select(channels)
+    return Pair(layers, target[..., :3], surroundings[..., :3], "earth", centre_m)

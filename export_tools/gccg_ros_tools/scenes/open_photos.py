@@ -11,10 +11,10 @@ import numpy as np
 from gccg_ros.files import read_text
 from gccg_ros.imagine.conditions import CLASSES, Scene
 from gccg_ros.imagine.vectors import DRAWN, Feature, draw, resized
-from gccg_ros.simulation import landcover
 from gccg_ros.simulation.rasters import blur, grown, opened
 from gccg_ros_tools.orthophotos import pardubice, tartu
 from gccg_ros_tools.scenes import captions
+from gccg_ros_tools.scenes.crowns import find_crowns
 from gccg_ros_tools.scenes.store import Example
 
 EXTRACTORS = dict.fromkeys(DRAWN, "OpenStreetMap vectors")
@@ -42,7 +42,7 @@ def holds_orthophotos(folder: Path) -> bool:
 
 
 def credits(folder: Path) -> tuple[str, ...]:
-    return (pardubice.CREDIT, *[tartu.PHOTO_CREDIT] * (folder / "tartu").is_dir())
+    return (pardubice.CREDIT, *[tartu.CREDIT] * (folder / "tartu").is_dir())
 
 
 def cut_scenes(
@@ -104,7 +104,7 @@ def _from_pardubice(rng: np.random.Generator, folder: Path, split: str, size_px:
 
 @functools.lru_cache(1)
 def _tartu_photo(folder: Path, split: str) -> np.ndarray:
-    return tartu.read(folder / "tartu", split)[0]
+    return tartu.read(folder / "tartu", split)
 
 
 @functools.lru_cache(1)
@@ -136,7 +136,7 @@ def _add_vegetation(photo: np.ndarray, segmentation: np.ndarray) -> None:
     """The vectors lack most woods and all farmland. Fields are wide, smooth and not grey."""
     free = segmentation == 0
     built, roads = segmentation == _NUMBER["building"], segmentation == _NUMBER["road"]
-    trees = landcover.classify(photo.astype(np.float32), built, roads, leaf_on=True).trees
+    trees = find_crowns(photo.astype(np.float32), built, roads)
     red, green, blue = cv2.split(photo.astype(np.float32))
     roughness = blur(np.abs(green - blur(green, 3)) / (green + 30), 3)
     coloured = blur(np.maximum(red, green) - blue, 2) > 9

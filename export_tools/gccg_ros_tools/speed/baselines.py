@@ -7,31 +7,35 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from gccg_ros.generation.finish import Finisher, Sample
 from gccg_ros.generation.generator import Generator
-from gccg_ros.runtime.manifest import graph_file
+from gccg_ros.geometry.patch import Patch
 from gccg_ros.runtime.schedule import sampling_timesteps, signal_variance, step_weights
 
-Generate = Callable[[np.ndarray], np.ndarray]
-"""From the conditions' layers to a uint8 image, both in host memory."""
+Generate = Callable[[Patch], np.ndarray]
+"""From the conditions to a uint8 image, both in host memory."""
 
 
 def open_baseline(name: str, generator: Generator, folder: Path, seed: int) -> Generate:
-    """In the generator's precision, on its device."""
+    """In the generator's precision, on its device. The seen ground is laid over each alike."""
     shape = (1, *generator.diffusion.latent_shape)
     noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
     if name == "onnxruntime":
-        return _plain_onnx_runtime(generator, folder, noise)
-    return _stock_diffusers(generator, folder, noise, compiled=name == "compiled")
+        sample = _plain_onnx_runtime(generator, folder, noise)
+    else:
+        sample = _stock_diffusers(generator, folder, noise, compiled=name == "compiled")
+    finish = Finisher(generator.manifest, sample)
+    return lambda conditions: finish(conditions).image
 
 
-def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -> Generate:
+def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -> Sample:
     """Default sessions, called with arrays: every graph runs at every step, through the host."""
 
     backend, diffusion = generator.backend, generator.diffusion
     provider = "CUDAExecutionProvider" if backend.device == "cuda" else "CPUExecutionProvider"
     sessions = {
         graph: onnxruntime.InferenceSession(
-            folder / graph_file(graph, backend.precision), providers=[provider]
+            folder / generator.manifest.graph_file(graph, backend.precision), providers=[provider]
         )
         for graph in generator.manifest.GRAPHS
     }
@@ -58,7 +62,7 @@ def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -
 
 def _stock_diffusers(
     generator: Generator, folder: Path, noise: np.ndarray, compiled: bool
-) -> Generate:
+) -> Sample:
     """Diffusers' ControlNet pipeline. DRF runs once a frame before it, and the decoder after it."""
     import torch
     from diffusers import DDIMScheduler, StableDiffusionControlNetPipeline
@@ -84,7 +88,7 @@ def _stock_diffusers(
     parts = {"vae": network.vae, "unet": network.unet, "controlnet": network.controlnet}
     pipeline = Pipeline(**parts, **unused, scheduler=scheduler, requires_safety_checker=False)
     pipeline.set_progress_bar_config(disable=True)
-    fuse, decode = network.drf, network.picture
+    fuse, decode = network.control, network.picture
     if compiled:
         network.to(memory_format=torch.channels_last)
         mode = "reduce-overhead" if device == "cuda" else None

@@ -61,7 +61,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
         try:
             generate = open_baseline(name, generator, settings.model_folder, settings.seed)
             for result in warm:
-                generate(result.observation.conditions.layers)
+                generate(result.observation.conditions)
             baselines[_TITLES[name]] = generate
         except Exception as error:  # Other people's code, which fails in its own ways.
             missing[_TITLES[name]] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
@@ -104,20 +104,20 @@ def _in_memory(playback: Playback) -> Iterator[Entry]:
 
 def _timed(
     playback: Playback, entries: Sequence[Entry], baselines: Mapping[str, Generate], rounds: int
-) -> tuple[dict[str, list[float]], dict[str, list[np.ndarray]]]:
-    """Every contender has each frame in turn. Also the first round's layers and images of a few."""
+) -> tuple[dict[str, list[float]], dict[str, list[Any]]]:
+    """Every contender has each frame in turn. Also the first round's inputs and images of a few."""
     times_ms, kept = defaultdict(list), defaultdict(list)
     compared = {entry.number for entry in entries[:: -(-len(entries) // _COMPARED_FRAMES)]}
     plays = itertools.chain.from_iterable(playback.play(entries=entries) for _ in range(rounds))
     for entry, _, result in tqdm(plays, total=rounds * len(entries), unit="frame", disable=None):
         for stage, duration_ms in result.latency_ms.items():
             times_ms[stage].append(duration_ms)
-        layers = result.observation.conditions.layers
-        arrays = {"layers": layers, "generation": result.overhead.image}
+        conditions = result.observation.conditions
+        arrays: dict[str, Any] = {"conditions": conditions, "generation": result.overhead.image}
         for name, generate in baselines.items():
             _wait_for_quiet()
             started_s = time.perf_counter()
-            arrays[name] = generate(layers)
+            arrays[name] = generate(conditions)
             times_ms[name].append((time.perf_counter() - started_s) * 1e3)
         _wait_for_quiet()
         if entry.number in compared:
@@ -143,7 +143,7 @@ def _statistics(times_ms: Sequence[float]) -> dict[str, float]:
 
 def _compare(
     playback: Playback,
-    kept: dict[str, list[np.ndarray]],
+    kept: dict[str, list[Any]],
     rows: dict[str, dict[str, float]],
     peak_tflops: float | None,
 ) -> dict[str, float]:
@@ -152,7 +152,7 @@ def _compare(
 
     generator, settings = playback.pipeline.generator, playback.pipeline.settings
     references, gflop = float32_images(
-        generator, settings.model_folder, settings.seed, kept.pop("layers")
+        generator, settings.model_folder, settings.seed, kept.pop("conditions")
     )
     covered = generator.manifest.coverage()
     for name, images in kept.items():

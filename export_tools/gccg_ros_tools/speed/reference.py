@@ -8,7 +8,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from gccg_ros.generation.finish import Finisher
 from gccg_ros.generation.generator import Generator
+from gccg_ros.geometry.patch import Patch
 from gccg_ros.models.folder import load_network
 from gccg_ros.models.torch_backend import TorchBackend
 from gccg_ros.runtime.sampler import Sampler
@@ -21,16 +23,17 @@ class _Eager(TorchBackend):
 
 
 def float32_images(
-    generator: Generator, folder: Path, seed: int, frames: Sequence[np.ndarray]
+    generator: Generator, folder: Path, seed: int, frames: Sequence[Patch]
 ) -> tuple[list[np.ndarray], float]:
-    """An image for each frame's layers, and the GFLOP of one."""
+    """An image for each frame's conditions, and the GFLOP of one."""
     on_gpu = generator.backend.device == "cuda" and torch.cuda.is_available()
     network = load_network(folder, generator.manifest).to("cuda" if on_gpu else "cpu")
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False), sdpa_kernel(SDPBackend.MATH):
         sampler = Sampler(
             _Eager(network.requires_grad_(False), generator.manifest), generator.diffusion, seed
         )
+        finish = Finisher(generator.manifest, sampler.sample)
         with FlopCounterMode(display=False) as counter:
-            images = [sampler.sample(layers=frames[0])]
-        images += [sampler.sample(layers=layers) for layers in frames[1:]]
+            images = [finish(frames[0]).image]
+        images += [finish(conditions).image for conditions in frames[1:]]
     return images, counter.get_total_flops() / 1e9

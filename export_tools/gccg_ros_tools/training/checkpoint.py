@@ -1,5 +1,6 @@
 """The state of a run in one safetensors file: no pickle, and never half written."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +11,10 @@ from safetensors.torch import save_file
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
+from gccg_ros.settings import S
 
 FORMAT_VERSION = 1
+FILE = "checkpoint.safetensors"
 
 
 def save(path: Path, step: int, run: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
@@ -24,6 +27,14 @@ def save(path: Path, step: int, run: Mapping[str, Any], parts: Mapping[str, Any]
     metadata = {"format_version": str(FORMAT_VERSION), "step": str(step), "run": json.dumps(run)}
     with files.atomic(path) as draft:
         save_file(tensors, draft, metadata)
+
+
+def network_of(folder: Path, defaults: S) -> S:
+    """The defaults, with the widths of the run in that folder if there is one to resume."""
+    unreadable = contextlib.suppress(OSError, SafetensorError, KeyError, TypeError)
+    with unreadable, safe_open(folder / FILE, "pt") as file:  # `restore` reports a damaged one.
+        return defaults.updated({"widths": json.loads(file.metadata()["run"])["widths"]})
+    return defaults
 
 
 def restore(path: Path, run: Mapping[str, Any], parts: Mapping[str, Any]) -> int:

@@ -23,8 +23,12 @@ class Critic:
         self._optimizer = Optimizer(self._heads.parameters(), "adamw", 1e-3, betas=(0.0, 0.99))
         self.parts: dict[str, Any] = {"critic": self._heads, "critic_optimizer": self._optimizer}
 
-    def losses(self, image: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """Learns one step from the pair. Then 'feature' and 'adversarial' can train the image."""
+    def losses(self, image: Tensor, target: Tensor, weight: Tensor) -> dict[str, Tensor]:
+        """Learns one step from the pair. Then 'feature' and 'adversarial' can train the image.
+
+        `weight` scales the first, by pixel or for all.
+        """
+        image, target = (x.contiguous(memory_format=torch.channels_last) for x in (image, target))
         with self._accelerator.autocast():
             made, real = self._features(image), self._features(target)
         both = [torch.cat([a, b.detach()]) for a, b in zip(real, made, strict=True)]
@@ -35,9 +39,18 @@ class Critic:
         self._heads.requires_grad_(False)
         adversarial = -torch.stack([x.mean() for x in self._heads(made)]).mean()
         self._heads.requires_grad_(True)
-        distances = [(a - b).abs().mean() for a, b in zip(made[1:], real[1:], strict=True)]
+        distances = [
+            weighted_mean((a - b).abs(), weight) for a, b in zip(made[1:], real[1:], strict=True)
+        ]
         feature = torch.stack(distances).float().mean()
         return {"feature": feature, "adversarial": adversarial, "critic": own.detach()}
+
+
+def weighted_mean(errors: Tensor, weight: Tensor) -> Tensor:
+    """`weight` is one number, or a picture of any size."""
+    if weight.ndim:
+        weight = nn.functional.adaptive_avg_pool2d(weight, (errors.shape[2], errors.shape[3]))
+    return (errors.mean(dim=1, keepdim=True) * weight).mean()
 
 
 class Features(nn.Module):

@@ -1,8 +1,6 @@
-"""The diffusion loss, and `gccg train` around it."""
+"""The diffusion loss of both model families."""
 
-import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,20 +11,11 @@ from torch.nn import functional
 
 from gccg_ros.errors import GccgError
 from gccg_ros.models.backbone import DiffusionNetwork
-from gccg_ros.models.build import build_compact, build_on_stable_diffusion
-from gccg_ros.models.caption import new_caption_adapter
-from gccg_ros.models.folder import load_generator
-from gccg_ros.models.network import OverheadNetwork
-from gccg_ros.runtime.manifest import Diffusion, Manifest
+from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import TRAINING_STEPS, clean_weights, signal_variance
-from gccg_ros.runtime.text import TextEncoder
-from gccg_ros_tools.pairs.store import PairSet, PairsInfo, read_info
-from gccg_ros_tools.training.batches import Samples
-from gccg_ros_tools.training.critic import Critic
-from gccg_ros_tools.training.loop import Objective, Task, run_loop, start_accelerator
-from gccg_ros_tools.training.presets import PRESETS
-from gccg_ros_tools.training.settings import DenoisingSettings, LoopSettings, TrainSettings
-from gccg_ros_tools.training.validation import validate
+from gccg_ros_tools.training.critic import Critic, weighted_mean
+from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading
+from gccg_ros_tools.training.settings import DenoisingSettings
 
 STABLE_DIFFUSION_CREDIT = "Weights of Stable Diffusion, under their own licence"
 
@@ -51,7 +40,7 @@ class Noising:
 
 
 class Denoising:
-    """The diffusion loss of both papers. A batch has `target`, `noise`, `chance`, `conditions`."""
+    """The diffusion loss of both papers. A batch has `target`, `noise` and `chance`."""
 
     def __init__(
         self,
@@ -59,8 +48,10 @@ class Denoising:
         network: DiffusionNetwork,
         diffusion: Diffusion,
         settings: DenoisingSettings,
+        read: Callable[[Any, Tensor], Reading],
     ) -> None:
-        self._critic = None
+        """`read` is given a batch, and which of its samples keep their conditions."""
+        self._critic, self._read = None, read
         if settings.feature_weight or settings.adversarial_weight:
             self._critic = Critic(accelerator, settings.critic)
         self.parts: dict[str, Any] = self._critic.parts if self._critic else {}
@@ -72,20 +63,23 @@ class Denoising:
         noisiness = batch.chance[:, 0] ** (1 / settings.noise_bias)
         timestep = (noisiness * TRAINING_STEPS).long().clamp(max=TRAINING_STEPS - 1)
         timestep[batch.chance[:, 1] < settings.pure_noise_share] = TRAINING_STEPS - 1
-        conditions = batch.conditions(kept=batch.chance[:, 2] >= settings.condition_dropout)
+        conditions, losses, weight = self._read(
+            batch, batch.chance[:, 2] >= settings.condition_dropout
+        )
         clean = self._network.encode(batch.target)
         noisy = self._noising.add(clean, noise, timestep)
         prediction = forward(*channels_last(noisy, timestep, *conditions))
         error = prediction - (noise if self._noising.predicts_noise else clean)
-        loss = error.square().mean()
+        loss = weighted_mean(error.square(), weight)
         if settings.detail_weight and self._network.vae is None:
             # A fixed filter leaves the optimum where it is, and makes edges count sooner.
             fine = band_pass(self._network.decode(error), 1, 8)
-            loss = loss + settings.detail_weight * fine.square().mean()
-        losses = {"denoising": loss}
+            loss = loss + settings.detail_weight * weighted_mean(fine.square(), weight)
+        losses["denoising"] = loss
+        loss = loss + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
         if self._critic is not None:
             image = self._network.decode(self._noising.clean(noisy, prediction, timestep))
-            losses |= self._critic.losses(*channels_last(image, batch.target))
+            losses |= self._critic.losses(image, batch.target, weight)
             loss = loss + settings.feature_weight * losses["feature"]
             loss = loss + settings.adversarial_weight * losses["adversarial"]
         self._accelerator.backward(loss)
@@ -101,56 +95,6 @@ def band_pass(image: Tensor, fine_px: int, coarse_px: int) -> Tensor:
     image = functional.avg_pool2d(image, fine_px) if fine_px > 1 else image
     coarse = functional.avg_pool2d(image, coarse_px // fine_px)
     return image - functional.interpolate(coarse, image.shape[2:], mode="bilinear")
-
-
-def train(
-    pairs_folder: Path, out: Path, preset: str, settings: TrainSettings, start: Path | None = None
-) -> None:
-    """Train a new model of `preset`, or fine-tune the model folder `start`."""
-    accelerator, info = start_accelerator(settings), read_info(pairs_folder)
-    network, manifest = load_generator(start) if start else _new_model(preset, settings, info)
-    require_layout(manifest, info, pairs_folder)
-    if manifest.diffusion.max_steps < TRAINING_STEPS:  # Denoising undoes a distillation.
-        sampling = {"max_steps": TRAINING_STEPS, "steps": PRESETS[preset].sampling_steps}
-        manifest = manifest.updated({"diffusion": sampling})
-    if settings.captions and network.caption is None:
-        text = TextEncoder.small(settings.text_encoder)
-        network.caption = new_caption_adapter(text.features(""), 0, 2 * network.time_width)
-        manifest = manifest.model_copy(update={"text_encoder": text.info})
-    freeze_pretrained(network)
-    objective = Denoising(accelerator, network, manifest.diffusion, settings)
-    train_generator(accelerator, network, manifest, objective, settings, pairs_folder, out)
-
-
-def train_generator(
-    accelerator: Accelerator,
-    network: OverheadNetwork,
-    manifest: Manifest,
-    objective: Objective,
-    settings: LoopSettings,
-    pairs_folder: Path,
-    out: Path,
-) -> None:
-    pairs, held_out = PairSet(pairs_folder, "train"), PairSet(pairs_folder, "validation")
-    texts = {}
-    if manifest.text_encoder is not None:
-        if len(pairs) and not any(pairs.captions):
-            raise GccgError(f"{pairs_folder} has no captions. Run 'gccg prepare' with --caption.")
-        encoder = TextEncoder.of_model(manifest.text_encoder)
-        texts = {text: encoder.features(text) for text in {"", *pairs.captions}}
-    check = functools.partial(validate, manifest, held_out, texts.get(""))
-    task = Task(
-        network, manifest, objective, Samples(pairs, manifest, settings, texts), pairs, check
-    )
-    run_loop(accelerator, task, settings, out)
-
-
-def require_layout(manifest: Manifest, info: PairsInfo, pairs_folder: Path) -> None:
-    if manifest.layout != info.layout:
-        raise GccgError(
-            f"The model's grid is {manifest.layout}, but the pairs in {pairs_folder} have "
-            f"{info.layout}. Prepare pairs with the model's preset."
-        )
 
 
 def new_diffusion(
@@ -171,42 +115,3 @@ def require_size(network: DiffusionNetwork, size_px: int) -> None:
     multiple_px = network.patch_px * max(4, 2 ** (levels - 1))
     if size_px % multiple_px:
         raise GccgError(f"This network needs a size_px divisible by {multiple_px}, not {size_px}.")
-
-
-def freeze_pretrained(network: OverheadNetwork) -> None:
-    """Of Stable Diffusion itself, the paper trains only the UNet's decoder."""
-    if network.vae is not None:
-        network.vae.requires_grad_(False)
-        network.unet.requires_grad_(False)
-        for part in (network.unet.up_blocks, network.unet.conv_norm_out, network.unet.conv_out):
-            part.requires_grad_(True)
-
-
-def _new_model(
-    preset_name: str, settings: TrainSettings, info: PairsInfo
-) -> tuple[OverheadNetwork, Manifest]:
-    preset, size_px = PRESETS[preset_name], info.layout.grid.size_px
-    fusion = {"attention": settings.attention, "inputs": settings.inputs}
-    if settings.base:
-        network = build_on_stable_diffusion(settings.base, **fusion)
-    else:
-        network = build_compact(settings.widths, **fusion)
-    require_size(network, size_px)
-    if info.layout.geometry not in (preset.layout.geometry, "none"):
-        raise GccgError(
-            f"The pairs have {info.layout.geometry} geometry, which is not that of the preset "
-            f"{preset_name}. Give 'gccg prepare' and 'gccg train' the same --preset."
-        )
-    diffusion = new_diffusion(network, size_px, preset.sampling_steps, preset.guidance)
-    return network, Manifest(
-        name=preset_name,
-        preset=preset_name,
-        layout=info.layout,
-        channels=info.channels,
-        scans=min(preset.scans, info.recipe["max_scans"]),
-        coverage_fov_deg=preset.coverage_fov_deg,
-        diffusion=diffusion,
-        credits=(STABLE_DIFFUSION_CREDIT,) if settings.base else (),
-        training=(),
-        sha256={},
-    )

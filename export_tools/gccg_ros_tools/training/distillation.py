@@ -8,29 +8,20 @@ have a true target, the student is also held to its colours, edges and features.
 
 import copy
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor
 from torch.nn import functional
 
-from gccg_ros.models.folder import load_generator
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import sampling_timesteps
-from gccg_ros_tools.pairs.store import read_info
 from gccg_ros_tools.training.batches import Batch
-from gccg_ros_tools.training.critic import Critic
-from gccg_ros_tools.training.denoising import (
-    Noising,
-    band_pass,
-    channels_last,
-    freeze_pretrained,
-    require_layout,
-    train_generator,
-)
-from gccg_ros_tools.training.loop import place, start_accelerator
+from gccg_ros_tools.training.critic import Critic, weighted_mean
+from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
+from gccg_ros_tools.training.loop import place
+from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, read
 from gccg_ros_tools.training.settings import DistillSettings
 
 _TEACHER_TIMESTEPS = (100, 600)
@@ -58,20 +49,29 @@ class Distillation:
         steps = len(self._timesteps)
         timestep = self._timesteps[(batch.chance[:, 0] * steps).long().clamp(max=steps - 1)]
         noisy = self._noising.add(self._student.encode(batch.target), batch.noise[:, 0], timestep)
-        prediction = forward(*channels_last(noisy, timestep, batch.layers, batch.text))
+        kept = torch.ones_like(timestep, dtype=torch.bool)
+        conditions, of_reading, weight = read(self._accelerator, self._student, batch, kept)
+        prediction = forward(*channels_last(noisy, timestep, *conditions))
         latent = self._noising.clean(noisy, prediction, timestep)
-        image, target = channels_last(self._student.decode(latent), batch.target)
-        losses = self._critic.losses(image, target)
+        image, target = self._student.decode(latent), batch.target
+        # Shifted, or the critic's strides would lock onto the latent's cells and print a lattice.
+        spare_px = image.shape[2] // 12
+        top, left = (batch.chance[0, 1:3] * spare_px).long().tolist()
+        window = ..., slice(top, top - spare_px or None), slice(left, left - spare_px or None)
+        own_weight = weight[window] if weight.ndim else weight
+        losses = self._critic.losses(image[window], target[window], own_weight)
         critic_loss = losses.pop("critic")
-        losses["pixel"] = (image - target).abs().mean()
-        losses["edge"] = band_pass(image - target, 2, 16).abs().mean()
+        losses["pixel"] = weighted_mean((image - target).abs(), weight)
+        losses["edge"] = weighted_mean(band_pass(image - target, 2, 16).abs(), weight)
         wanted = sharpness(target).clamp(min=self._settings.min_sharpness)
         losses["sharpness"] = (1 - sharpness(image) / wanted.clamp(min=0.1)).relu().mean()
         if self._settings.teacher_weight:
             losses["teacher"] = (latent - self._corrected(latent.detach(), batch)).abs().mean()
         weighted = [getattr(self._settings, f"{k}_weight") * loss for k, loss in losses.items()]
+        weighted += [LAND_COVER_WEIGHT * loss for loss in of_reading.values()]
         self._accelerator.backward(torch.stack(weighted).sum())
-        return {name: loss.detach() for name, loss in (losses | {"critic": critic_loss}).items()}
+        losses |= of_reading | {"critic": critic_loss}
+        return {name: loss.detach() for name, loss in losses.items()}
 
     @torch.no_grad()
     def _corrected(self, latent: Tensor, batch: Batch) -> Tensor:
@@ -79,27 +79,17 @@ class Distillation:
         first, last = _TEACHER_TIMESTEPS
         timestep = (first + batch.chance[:, 1] * (last - first)).long()
         noisy = self._noising.add(latent, batch.noise[:, 1], timestep)
-        with self._accelerator.autocast():
-            prediction = self._teacher(
-                *channels_last(noisy, timestep, batch.layers, batch.text)
-            ).float()
-            if self._guidance != 1:
-                unguided = self._teacher(
-                    *channels_last(noisy, timestep, batch.layers * 0, batch.text)
-                )
-                prediction = unguided + self._guidance * (prediction - unguided)
+
+        def predict(layers: Tensor) -> Tensor:
+            with self._accelerator.autocast():
+                control = self._teacher.control(layers)
+                return self._teacher(*channels_last(noisy, timestep, control, batch.text)).float()
+
+        prediction = predict(batch.layers)
+        if self._guidance != 1:
+            unguided = predict(batch.layers * 0)
+            prediction = unguided + self._guidance * (prediction - unguided)
         return self._noising.clean(noisy, prediction, timestep)
-
-
-def distill(teacher: Path, pairs_folder: Path, out: Path, settings: DistillSettings) -> None:
-    accelerator = start_accelerator(settings)
-    student, manifest = load_generator(teacher)
-    require_layout(manifest, read_info(pairs_folder), pairs_folder)
-    freeze_pretrained(student)
-    objective = Distillation(accelerator, student, manifest.diffusion, settings)
-    steps = settings.sampling_steps
-    manifest = manifest.updated({"diffusion": {"steps": steps, "max_steps": steps, "guidance": 1}})
-    train_generator(accelerator, student, manifest, objective, settings, pairs_folder, out)
 
 
 def sharpness(image: Tensor) -> Tensor:

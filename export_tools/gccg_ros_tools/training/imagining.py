@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from gccg_ros.errors import GccgError
@@ -25,7 +26,8 @@ from gccg_ros_tools.training.denoising import (
 )
 from gccg_ros_tools.training.loop import Task, run_loop, start_accelerator
 from gccg_ros_tools.training.presets import IMAGINE_PRESETS
-from gccg_ros_tools.training.scene_batches import SceneSamples
+from gccg_ros_tools.training.reading import Reading
+from gccg_ros_tools.training.scene_batches import SceneBatch, SceneSamples
 from gccg_ros_tools.training.settings import ImagineSettings
 
 _SHOWN_SCENES, _SHOWN_STEPS = 8, 12
@@ -63,7 +65,7 @@ def train_imagine(
     task = Task(
         network,
         manifest,
-        Denoising(accelerator, network, manifest.diffusion, settings),
+        Denoising(accelerator, network, manifest.diffusion, settings, _read),
         SceneSamples(scenes, manifest, text, settings),
         scenes,
         functools.partial(_validate, manifest, text, SceneSet(folder, "validation")),
@@ -146,3 +148,7 @@ def _validate(
             sampler.sample(**scene.arrays(features, manifest.size_px, manifest.content_width))
         )
     log.add_image("validation", contact_sheet(examples, images), step, dataformats="HWC")
+
+
+def _read(batch: SceneBatch, kept: Tensor) -> Reading:
+    return Reading(batch.conditions(kept), {}, batch.target.new_ones(()))

@@ -99,7 +99,7 @@ def run_loop(accelerator: Accelerator, task: Task, settings: LoopSettings, out: 
     average = copy.deepcopy(network).requires_grad_(False).eval()
     optimizer = Optimizer(network.parameters(), settings.optimizer, settings.learning_rate)
     parts = {"network": network, "average": average, "optimizer": optimizer, **objective.parts}
-    saved = out / "checkpoint.safetensors"
+    saved = out / checkpoint.FILE
     with accelerator.main_process_first():
         if accelerator.is_main_process and not saved.exists():
             files.require_unused(out)
@@ -152,8 +152,9 @@ def _loader(
     accelerator: Accelerator, task: Task, settings: LoopSettings, steps: range
 ) -> torch.utils.data.DataLoader:
     """This process's share of each step's batch."""
-    size, rank, ranks = settings.batch_size, accelerator.process_index, accelerator.num_processes
-    positions = (list(range(step * size + rank, (step + 1) * size, ranks)) for step in steps)
+    share = settings.batch_size // accelerator.num_processes
+    firsts = (step * settings.batch_size + accelerator.process_index * share for step in steps)
+    positions = (list(range(first, first + share)) for first in firsts)
     workers = 6 if task.loader_workers and accelerator.device.type != "cpu" else 0
     return torch.utils.data.DataLoader(task.samples, batch_sampler=positions, num_workers=workers)
 

@@ -21,10 +21,10 @@ from gccg_ros.matching.trained import MAP_PATCH_PX, query_layers
 from gccg_ros.models.folder import load_network
 from gccg_ros.models.matcher import MatcherNetwork, build_matcher
 from gccg_ros.runtime.manifest import FEATURE_CELL_M, MatcherManifest, read_matcher_manifest
-from gccg_ros.survey.conditions import as_conditions
+from gccg_ros.survey.layers import CONDITION_LAYERS
 from gccg_ros_tools.pairs.pair import SURROUNDINGS
 from gccg_ros_tools.pairs.store import PairSet
-from gccg_ros_tools.training.batches import channels_first, draw, recoloured
+from gccg_ros_tools.training.batches import channels_first, draw, with_other_sensors
 from gccg_ros_tools.training.denoising import channels_last
 from gccg_ros_tools.training.loop import Task, run_loop, start_accelerator
 from gccg_ros_tools.training.map_changes import another_year
@@ -54,15 +54,15 @@ class Matches(torch.utils.data.Dataset):
     def __getitem__(self, position: int) -> Match:
         index, rng = draw(self._seed, position, len(self._pairs))
         pair = self._pairs[index]
+        conditions = self._pairs.conditions(pair)
         if (generated := self._generated.get(index)) is None:
-            overhead = self._generator.generate(as_conditions(self._pairs.info.layout, pair.layers))
+            overhead = self._generator.generate(conditions)
             generated = np.dstack([overhead.image, overhead.mask])
             if len(self._generated) < _CACHED_IMAGES:
                 self._generated[index] = generated
         kind = _QUERIES[rng.integers(len(_QUERIES))]
-        query = query_layers(
-            generated[..., :3], generated[..., 3], recoloured(rng, pair.layers), kind
-        )
+        layers = with_other_sensors(rng, conditions.select(CONDITION_LAYERS), CONDITION_LAYERS)
+        query = query_layers(generated[..., :3], generated[..., 3], layers, kind)
         query = cv2.resize(query, (_QUERY_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
         surroundings = pair.surroundings
         if rng.random() < 0.5:
@@ -159,7 +159,7 @@ def train_matcher(
             name="matcher",
             preset="matcher",
             layout=pairs.info.layout.updated({"grid": {"size_px": _QUERY_PX}}),
-            channels=pairs.info.channels,
+            channels=CONDITION_LAYERS,
             map_size_px=MAP_PATCH_PX,
             credits=(),
             training=(),

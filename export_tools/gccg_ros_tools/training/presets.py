@@ -24,6 +24,7 @@ class Preset:
 
 _PAPER_RECIPE = TrainSettings(
     base="stable-diffusion-v1-5/stable-diffusion-v1-5",
+    reads="projections",
     steps=0,
     epochs=300,
     batch_size=1,

@@ -60,9 +60,20 @@ class DenoisingSettings(LoopSettings):
 
 
 class TrainSettings(DenoisingSettings):
+    widths: tuple[int, ...] = Field(
+        default=(48, 64, 96), min_length=1, description="A compact UNet's channels by level."
+    )
+    reads: Literal["survey", "projections"] = Field(
+        default="survey",
+        description="A new model's input: the survey, if the pairs hold it; or CP-RSI and I-RSI.",
+    )
+    land_cover_only: bool = Field(
+        default=False, description="Train only DRF and the land cover, which is far cheaper."
+    )
     attention: bool = Field(default=True, description="False replaces DRF by a concatenation.")
     inputs: tuple[Literal["cp_rsi", "i_rsi"], ...] = Field(
-        default=("cp_rsi", "i_rsi"), description="The projections that the model sees."
+        default=("cp_rsi", "i_rsi"),
+        description="DRF's branches that are fed: the LiDAR's and the cameras'.",
     )
     captions: bool = Field(
         default=False, description="Learn from the pairs' captions, and so take a `prompt`."
@@ -113,6 +124,9 @@ class DistillSettings(LoopSettings):
     learning_rate: float = Field(default=4e-4, gt=0, description="The peak of a cosine schedule.")
     sampling_steps: int = Field(default=1, ge=1, le=4, description="The student's DDIM steps.")
     critic: _Critic = "microsoft/resnet-18"
+    train_land_cover: bool = Field(
+        default=False, description="Go on training DRF and the land cover, on labelled pairs."
+    )
     teacher_weight: float = Field(default=0.15, ge=0, description="On agreeing with the teacher.")
     pixel_weight: float = Field(default=1.0, ge=0, description="On the error in colour.")
     edge_weight: float = Field(default=2.0, ge=0, description="On the error in edges.")

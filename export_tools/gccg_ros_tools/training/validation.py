@@ -5,16 +5,16 @@ import logging
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from gccg_ros.generation.finish import Finisher
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.models.torch_backend import TorchBackend
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.runtime.sampler import Sampler
 from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
-from gccg_ros_tools.pairs.contact_sheet import contact_sheet
+from gccg_ros_tools.pairs.contact_sheet import SHOWN_PAIRS, contact_sheet
 from gccg_ros_tools.pairs.store import PairSet
 
 _log = logging.getLogger(__name__)
-_PAIRS = 24
 
 
 def validate(
@@ -27,14 +27,17 @@ def validate(
 ) -> None:
     if not len(held_out):
         return
+    manifest = manifest.in_view(held_out.view_of(manifest))
     sampler = Sampler(TorchBackend(network, manifest), manifest.diffusion, 0, prompt)
-    pairs, coverage = held_out.spread(_PAIRS), manifest.coverage()
-    images = [sampler.sample(layers=pair.layers) for pair in pairs]
+
+    pairs, coverage = held_out.spread(SHOWN_PAIRS), manifest.coverage()
+    finish = Finisher(manifest, sampler.sample)
+    images = [finish(held_out.conditions(pair)).image for pair in pairs]
     cell_m = manifest.layout.grid.cell_m
     scores = mean_scores(
         [pixel_scores(i, p.target, coverage, cell_m) for i, p in zip(images, pairs, strict=True)]
     )
     for name, score in scores.items():
         log.add_scalar(f"validation/{name}", score, step)
-    log.add_image("validation", contact_sheet(pairs, images), step, dataformats="HWC")
+    log.add_image("validation", contact_sheet(held_out, images), step, dataformats="HWC")
     _log.info("Step %d: %s", step, ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))

@@ -1,0 +1,41 @@
+"""Brings labelled photos of any season, country and resolution near to one look.
+
+Nothing that a vehicle senses tells which flight its map is from, so a model that was taught
+them all would draw their mean, or change from one to another between frames.
+"""
+
+import cv2
+import numpy as np
+
+from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING
+
+_SUMMER_RGB = np.array([[152, 150, 147], [104, 117, 88], [62, 82, 60]], np.float32)
+"""Of paving, grass and trees, about as in Pardubice. Roofs keep their own colours."""
+_EVENED_SHARE, _FEW_PIXELS = 0.7, 30
+_SHARP_PIXEL_M, _SHARPENING_PER_M, _SHARPENING_SIGMA_M = 0.1, 2.6, 0.45
+_SCALE = 4
+
+
+def graded(
+    photo: np.ndarray, labels: np.ndarray, cell_m: float, source_pixel_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The photo, and (rows, columns, DRAWN_CLASSES) shares of each class, in coarser cells."""
+    size = photo.shape[1] // _SCALE, photo.shape[0] // _SCALE
+    small = np.asarray(cv2.resize(photo, size, interpolation=cv2.INTER_AREA), np.float32)
+    planes = [np.float32(labels == number) for number in range(DRAWN_CLASSES)]
+    shares = np.dstack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+    roofs = shares[..., BUILDING].copy()
+    red, green = (cv2.GaussianBlur(small[..., c] * roofs, (0, 0), 1.5) for c in (0, 1))
+    shares[..., TILED_BUILDING] = roofs * (red > 1.13 * green)
+    shares[..., BUILDING] -= shares[..., TILED_BUILDING]
+
+    land = shares[..., :BUILDING].reshape(-1, BUILDING)
+    sums, counts = land.T @ small.reshape(-1, 3), land.sum(axis=0)[:, None]
+    means = (sums + _FEW_PIXELS * _SUMMER_RGB) / (counts + _FEW_PIXELS)
+    log_gains = land @ (np.log(_SUMMER_RGB / means) * _EVENED_SHARE)
+    gains = cv2.resize(np.exp(log_gains).reshape(small.shape), photo.shape[1::-1])
+
+    fine = np.float32(photo)
+    amount = max(source_pixel_m - _SHARP_PIXEL_M, 0) * _SHARPENING_PER_M
+    fine += amount * (fine - cv2.GaussianBlur(fine, (0, 0), _SHARPENING_SIGMA_M / cell_m))
+    return np.clip(fine * gains, 0, 255), shares

@@ -1,0 +1,62 @@
+"""The generator's side of a batch: DRF, the land cover's loss, and the cover to draw from."""
+
+from typing import NamedTuple
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from torch.nn import functional
+
+from gccg_ros.geometry.land_cover import BUILDING, LABELLED_CLASSES, TILED_BUILDING
+from gccg_ros.models.land_cover_head import decided
+from gccg_ros.models.network import OverheadNetwork
+from gccg_ros_tools.training.batches import Batch
+
+LAND_COVER_WEIGHT = 0.5
+"""Of its loss beside the picture's, where both train DRF."""
+_CLASS_WEIGHTS = (1.0, 1.0, 1.15, 1.5)
+"""Left to the odds, a house would shrink to the few metres behind its front that are certain."""
+_MAX_HELP = 12.0
+"""In logits. So much of the truth overrules any prediction."""
+_WRONG_COVER_WEIGHT = 0.15
+
+
+class Reading(NamedTuple):
+    conditions: tuple[Tensor, ...]
+    """What the network's `forward` takes after the latent and the timestep."""
+    losses: dict[str, Tensor]
+    weight: Tensor
+    """(batch, 1, rows, columns) or one number: how much of the target's likeness to ask for."""
+
+
+def read(accelerator: Accelerator, network: OverheadNetwork, batch: Batch, kept: Tensor) -> Reading:
+    """`kept` says which samples keep their conditions.
+
+    Some samples draw from the predicted cover and others from one that is partly corrected. Where
+    it is wrong, the picture is hardly held to the target: it would learn to hedge again.
+    """
+    layers = batch.layers * kept[:, None, None, None]
+    with accelerator.autocast():
+        if network.land_cover is None or not batch.land_cover.numel():
+            return Reading((network.control(layers), batch.text), {}, layers.new_ones(()))
+        features = network.drf(layers)
+        logits = network.land_cover(features).float()
+    truth = functional.adaptive_avg_pool2d(batch.land_cover, logits.shape[2:])
+    roofs, tiled = truth[:, BUILDING:].sum(dim=1, keepdim=True), truth[:, TILED_BUILDING:]
+    labelled = torch.cat([truth[:, :BUILDING], roofs], dim=1)
+    loss = functional.cross_entropy(
+        logits[:, :LABELLED_CLASSES], labelled, logits.new_tensor(_CLASS_WEIGHTS)
+    )
+    loss = loss + functional.binary_cross_entropy_with_logits(
+        logits[:, LABELLED_CLASSES:], tiled / roofs.clamp(min=1e-3), roofs
+    )
+
+    help_logits = _MAX_HELP * (batch.chance[:, 3, None, None, None] * 1.6 - 0.6).relu().square()
+    pull = functional.avg_pool2d(torch.cat([labelled, 2 * tiled - roofs], dim=1), 3, 1, 1)
+    given = logits.detach() + help_logits * pull
+    with accelerator.autocast():
+        control = network.land_cover.control(features, given)
+    right = (decided(given) * truth).sum(dim=1, keepdim=True)
+    right = functional.interpolate(right, layers.shape[2:], mode="bilinear")
+    weight = _WRONG_COVER_WEIGHT + (1 - _WRONG_COVER_WEIGHT) * right
+    return Reading((control, batch.text), {"land_cover": loss}, weight)

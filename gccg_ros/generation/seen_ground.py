@@ -1,0 +1,202 @@
+"""The ground that the sensors saw, without its lighting, laid over the generated image.
+
+No network decides what it shows: its detail and hue are the cameras', and its brightness stays
+near the tone of road or of grass. Levels are logarithms of brightness.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+_BLACK_LEVEL, _CODES_A_LEVEL = 10, 75
+_CODE = np.rint(np.log1p(np.arange(256) / _BLACK_LEVEL) * _CODES_A_LEVEL).astype(np.uint8)
+_OPPONENT = (
+    np.asarray([[1 / 3, 1 / 3, 1 / 3], [-0.5, 1, -0.5], [1, 0, -1]], np.float32) / _CODES_A_LEVEL
+)
+"""Level, green and warmth. Shade is darker and colder than sunlight, but no more or less green."""
+_MIN_VIEW, _TOO_DARK, _BURNT_OUT = 36, 14, 245
+_SHARPNESS = np.float32(np.interp(np.arange(256), (_MIN_VIEW, 70), (0.3, 1)))
+"""By `ground_view`. From afar the ground is smeared along the line of sight."""
+_THIN_M = 1.0
+"""Markings, kerbs and rails are narrower than this. What is wider may be a shadow."""
+_SURFACE_STEP, _SURFACE_M = 0.16, 2.0
+"""Surfaces differ by about this level, and shadows by much more."""
+_LEVEL_A_WARMTH, _WARMTH_NOISE = 3.2, 0.04
+_FLECK_LEVELS, _OTHER_THING_LEVELS = (0.45, 0.8), (0.4, 0.7)
+_GREY, _GREEN, _MAX_CAST = 0.05, 0.17, 0.08
+_DARKEST, _BRIGHTEST = -0.3, 0.55
+_MAX_TONE_CHANGE, _TONE_M = 0.15, 2.0
+_WARM_TINT = 0.1, -0.08, -0.35
+_LIDAR_PAINT = 0.25
+_CONTRAST = 1.3
+
+
+class Tones(NamedTuple):
+    """The ground's usual colours in aerial photos, as float32."""
+
+    road_rgb: np.ndarray
+    grass_rgb: np.ndarray
+
+
+PLAIN_TONES = Tones(np.array([150, 148, 145], np.float32), np.array([100, 115, 85], np.float32))
+
+
+class Ground(NamedTuple):
+    seen: np.ndarray
+    share: np.ndarray
+    """Of each pixel of the picture: 1 where seen, and fading just beside that."""
+    detail: np.ndarray
+    """The level, over that of its surroundings."""
+    green: np.ndarray
+    """From 0 for grey to 1 for grass."""
+    warmth: np.ndarray
+
+
+def read_ground(
+    survey: np.ndarray, cell_m: float, newest: tuple[np.ndarray, np.ndarray] | None = None
+) -> Ground:
+    """`survey` has SURVEYED_LAYERS. `newest` is RGB and a weight, of the newest images alone."""
+    red, green, blue, view, reflectance, *_ = cv2.split(survey)
+    width_px = max(round(_THIN_M / cell_m) | 1, 3)
+    painted = _mask((view >= _MIN_VIEW) & (green > _TOO_DARK))
+    solid = _morphed(_morphed(painted, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, width_px)
+    seen = painted & solid
+    colour = cv2.LUT(cv2.merge([red, green, blue]), _CODE)
+    detail, plain = _thin_things(colour, seen, width_px)
+    detail *= cv2.LUT(view, _SHARPNESS)
+    if newest is not None:
+        weight = newest[1] & seen
+        clear = _mask(weight > 0)
+        sharper, its_plain = _thin_things(cv2.LUT(newest[0], _CODE), clear, width_px)
+        detail += (sharper - detail) * _alike(its_plain - plain, clear) * weight / 255
+
+    level, greenness, warmth = cv2.split(
+        _mean(cv2.transform(np.float32(colour), _OPPONENT), seen, 3)
+    )
+    usual = _usual((level, greenness, warmth), view & seen)
+    greenness -= np.clip(usual[1], -_MAX_CAST, _MAX_CAST)
+    warmth -= usual[2] + np.maximum(level - usual[0], 0) / 2 + _WARMTH_NOISE
+    detail = np.clip(detail + _surfaces(plain, seen, cell_m), _DARKEST, _BRIGHTEST)
+    # At the rim of what was seen, pixels of the things that stand there have strayed in.
+    amid = cv2.blur(seen, (width_px, width_px)) * np.float32(1 / 255)
+    detail *= amid * amid * amid * (seen > 0)
+    unreadable = (seen == 0) | (green > _BURNT_OUT)
+    detail += _lidar_paint(reflectance, width_px) * unreadable
+    return Ground(
+        seen > 0,
+        np.maximum(seen, cv2.blur(solid, (3, 3)) // 2 + solid // 2) * np.float32(1 / 255),
+        detail,
+        _ramp(greenness, _GREY, _GREEN),
+        np.clip(warmth, 0, 0.4),
+    )
+
+
+def toned(ground: Ground, tones: Tones) -> np.ndarray:
+    """Float RGB."""
+    return _plain_colour(ground, tones) * _gain(ground)
+
+
+def lay_over(image: np.ndarray, ground: Ground, tones: Tones, cell_m: float) -> np.ndarray:
+    """The image's own brightness is followed a little, so that no seam shows."""
+    plain = _plain_colour(ground, tones)
+    change = cv2.extractChannel(image, 1) / np.maximum(cv2.extractChannel(plain, 1), 1)
+    change = np.clip(change, 1 - _MAX_TONE_CHANGE, 1 + _MAX_TONE_CHANGE)
+    change = _mean(change, _mask(ground.share > 0), round(_TONE_M / cell_m) | 1)
+    blended = cv2.blendLinear(
+        plain * cv2.merge([change] * 3), np.float32(image), ground.share, 1 - ground.share
+    )
+    return cv2.convertScaleAbs(blended * _gain(ground))
+
+
+def _plain_colour(ground: Ground, tones: Tones) -> np.ndarray:
+    road, grass = tones
+    mixture = np.column_stack([grass - road, road * _WARM_TINT, road])
+    return cv2.transform(cv2.merge([ground.green, ground.warmth]), mixture)
+
+
+def _gain(ground: Ground) -> np.ndarray:
+    return cv2.merge([cv2.exp(_CONTRAST * ground.detail)] * 3)
+
+
+def _thin_things(
+    colour: np.ndarray, known: np.ndarray, width_px: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their level over the plain ground's, and that ground's level. A step leaves no trace."""
+    plain = _without_thin(colour, known, width_px)
+    level, green, warmth = cv2.split(cv2.transform(np.float32(colour) - plain, _OPPONENT))
+    # A pole's shadow is thin too, but cold, and a fleck of sun is warm. So is yellow paint, but
+    # that is also green; and white paint in blue shade, but that stands out less.
+    lighting = np.copysign(1, level) * (warmth - 4 * np.maximum(green - _WARMTH_NOISE, 0))
+    lighting *= np.maximum(_ramp(level, *_FLECK_LEVELS), level < 0)
+    kept = np.maximum(np.abs(level) - _LEVEL_A_WARMTH * np.maximum(lighting - _WARMTH_NOISE, 0), 0)
+    return np.copysign(kept, level), cv2.transform(plain, _OPPONENT[:1])
+
+
+def _without_thin(values: np.ndarray, known: np.ndarray, width_px: int) -> np.ndarray:
+    """The mean of opening then closing, and of the reverse: much like a median, and far cheaper."""
+    unknown = ~known if values.ndim == 2 else cv2.merge([~known] * values.shape[2])
+    square = np.ones((width_px, width_px), np.uint8)
+
+    def lowest(each: np.ndarray) -> np.ndarray:
+        return cv2.erode(each | unknown, square)
+
+    def highest(each: np.ndarray) -> np.ndarray:
+        return cv2.dilate(cv2.subtract(each, unknown), square)
+
+    dark, bright = (
+        lowest(highest(highest(lowest(values)))),
+        highest(lowest(lowest(highest(values)))),
+    )
+    return cv2.addWeighted(dark, 0.5, bright, 0.5, 0, dtype=cv2.CV_32F)
+
+
+def _alike(difference: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """0 where an image shows something else than the cells do, such as a passing bus; else 1."""
+    some = difference[::4, ::4][known[::4, ::4] > 0]
+    exposure = np.median(some) if len(some) else 0
+    return 1 - _ramp(np.abs(difference - exposure), *_OTHER_THING_LEVELS)
+
+
+def _surfaces(plain: np.ndarray, seen: np.ndarray, cell_m: float) -> np.ndarray:
+    """Each cell's level over those near it that differ too little to be in other light."""
+    coarse = np.where(seen, plain, np.float32(-1))[::2, ::2]
+    side = round(_SURFACE_M / cell_m) | 1
+    alike = cv2.bilateralFilter(coarse, side, _SURFACE_STEP, side)
+    return cv2.resize(coarse - alike, plain.shape[::-1])
+
+
+def _lidar_paint(reflectance: np.ndarray, width_px: int) -> np.ndarray:
+    """Only where the returns are dense, or their rings would show."""
+    dense = _morphed(_mask(reflectance > 0), cv2.MORPH_OPEN, width_px)
+    code = cv2.LUT(reflectance, _CODE)
+    level = (code - _without_thin(code, dense, width_px)) * (dense > 0) / _CODES_A_LEVEL
+    return np.clip(2 * (cv2.GaussianBlur(level, (3, 3), 0.6) - _LIDAR_PAINT), 0, _BRIGHTEST / 2)
+
+
+def _usual(planes: tuple[np.ndarray, ...], view: np.ndarray) -> list[float]:
+    """Of the better seen half, which is mostly the road that the vehicle drives on."""
+    view = view[::4, ::4]
+    if not view.any():
+        return [0.0] * len(planes)
+    near = view >= np.median(view[view > 0])
+    return [float(np.median(plane[::4, ::4][near])) for plane in planes]
+
+
+def _mean(values: np.ndarray, known: np.ndarray, side_px: int) -> np.ndarray:
+    size = side_px, side_px
+    total = cv2.blur(cv2.copyTo(values, known, np.zeros_like(values)), size)
+    share = cv2.blur(np.float32(known), size) / 255 + 1e-6
+    return total / (share if values.ndim == 2 else cv2.merge([share] * values.shape[2]))
+
+
+def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.clip((values - low) / (high - low), 0, 1)
+
+
+def _mask(condition: np.ndarray) -> np.ndarray:
+    return condition * np.uint8(255)
+
+
+def _morphed(mask: np.ndarray, operation: int, side_px: int) -> np.ndarray:
+    return cv2.morphologyEx(mask, operation, np.ones((side_px, side_px), np.uint8))
