@@ -3,6 +3,7 @@
 /**/synchronizer:
   ros__parameters:
     model: ""
+    view: "forward"
     scans: 0
     min_range_m: 2.0
     body_box_m: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
@@ -11,7 +12,7 @@
     check_calibration: true
     base_frame: ""
     odom_frame: "odom"
-    max_pair_gap_s: 0.05
+    max_pair_gap_s: 0.125
     queue_length: 20
     images: "auto"
     baseline_in_tf: "auto"
@@ -23,6 +24,7 @@
 /**/generator:
   ros__parameters:
     model: ""
+    view: "forward"
     backend: "auto"
     device: "auto"
     precision: "auto"
@@ -40,12 +42,12 @@
     map_error_m: 1.0
     start_radius_m: 20.0
     start_yaw_deg: 10.0
+    datum: ""
     backend: "auto"
     device: "auto"
     precision: "auto"
     threads: 0
     start: ""
-    datum: ""
     map_frame: "map"
     odom_frame: "odom"
     publish_tf: false

@@ -7,5 +7,5 @@
     publish_tf: true
 /**/replay:
   ros__parameters:
-    # For a bag with several cameras: image_topics: ["/front/image_raw"]
+    # To choose among a bag's cameras: image_topics: ["/front/image_raw"]
     patience_s: 120.0

@@ -4,6 +4,7 @@ Frame -> Surveyor -> Observation -> Generator -> Overhead -> Localizer -> Fix
          motion, survey             generation               matching, fusion
 """
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -33,9 +34,11 @@ class Result:
     observation: Observation
     overhead: Overhead
     fix: Fix | None
-    """None until `localize_from` has been called."""
+    """None until there is a map, and a start or a GNSS fix."""
     latency_ms: dict[str, float]
     calibration: Status
+    faults: tuple[str, ...]
+    """Sensors' readings that were damaged or repeated. The frame did without them."""
 
 
 class Pipeline:
@@ -55,11 +58,20 @@ class Pipeline:
             matcher.trained.require_layout(self.generator.manifest.layout)
         return matcher
 
-    def localize_from(self, start: GeoPose, imagery: Imagery, stamp_ns: int | None = None) -> None:
-        """Begin, or begin again, with the base frame's rough pose then, or at the next frame."""
+    def localize_on(self, imagery: Imagery) -> Localizer:
+        """Begin at the next frame that has a GNSS fix, unless a start is given first."""
         if self.localizer is None or self.localizer.imagery is not imagery:
             self.localizer = Localizer(self.matcher, imagery, self.settings)
-        self.localizer.start(Start(start, stamp_ns))
+        return self.localizer
+
+    def localize_from(
+        self, start: GeoPose | Start, imagery: Imagery, stamp_ns: int | None = None
+    ) -> None:
+        """Begin, or begin again, with the base frame's rough pose then, or at the next frame."""
+        start = start if isinstance(start, Start) else Start(start)
+        if stamp_ns is not None:
+            start = dataclasses.replace(start, stamp_ns=stamp_ns)
+        self.localize_on(imagery).start(start)
 
     def reset(self) -> None:
         """Forget all earlier frames, and the start."""
@@ -69,6 +81,8 @@ class Pipeline:
     def process(self, frame: Frame) -> Result:
         """Raises `FrameError` for an unusable frame. Go on with the next."""
         latency_ms: dict[str, float] = {}
+        if self.localizer is not None and frame.gnss is not None:
+            self.localizer.add_gnss(frame.gnss)
         with timed(latency_ms, "total"):
             observation, fix = self.surveyor.observe(frame), None
             latency_ms |= self.surveyor.latency_ms
@@ -79,4 +93,6 @@ class Pipeline:
                     fix = self.localizer.locate(observation, overhead)
             calibration = self.surveyor.calibration
             self.surveyor.check_calibration()
-        return Result(observation, overhead, fix, latency_ms, calibration)
+        return Result(
+            observation, overhead, fix, latency_ms, calibration, tuple(self.surveyor.faults)
+        )

@@ -1,6 +1,7 @@
 """Motion and survey: frames in, observations out."""
 
 import uuid
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,10 +33,16 @@ _MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
 
 
 class Motion(Protocol):
+    frozen: bool
+
     @property
     def twist_per_s(self) -> np.ndarray: ...
 
     def step(self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray, /) -> Odometry: ...
+
+    def survives_time_going_back(
+        self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray, /
+    ) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Observation:
 
     odometry: Odometry
     epoch: str
-    """Names this `odom`. Time that goes back, or a node that starts again, begins another."""
+    """Names this `odom`. A recording or a node that starts again begins another."""
     conditions: Patch
     """CP-RSI, I-RSI and the survey, on the generator's grid."""
     survey: Patch | None
@@ -53,6 +60,10 @@ class Observation:
     """How many are in CP-RSI."""
     lit: bool
     calibration_bad: bool
+    began_ns: int
+    """The stamp of the epoch's first frame, whose base frame is the origin of `odom`."""
+    checksum: int
+    """Of the sweep."""
 
     @property
     def stamp_ns(self) -> int:
@@ -88,9 +99,19 @@ class Surveyor:
     def calibration(self) -> Status:
         return self._monitor.status
 
+    @property
+    def twist_per_s(self) -> np.ndarray:
+        return self._motion.twist_per_s
+
     def reset(self) -> None:
         """Forget all earlier frames."""
         self._monitor = CalibrationMonitor(self._check_delay_s)
+        self._base_from_anchor: np.ndarray | None = None
+        self._image_checksums: dict[int, int] = {}
+        self.newest: ScanAndImage | None = None
+        """None if the newest frame lacks a fresh scan or the first camera's image."""
+        self.faults: list[str] = []
+        """What is wrong with the newest frame's sensors."""
         self._begin_epoch()
 
     def observe(self, frame: Frame) -> Observation:
@@ -102,46 +123,71 @@ class Surveyor:
         with timed(self.latency_ms, "projection"):
             conditions = self.survey.conditions()
         state = len(self.survey.recent_scans), self.survey.lit, self.calibration.state is State.BAD
-        return Observation(odometry, self._epoch, conditions, survey, *state)
+        return Observation(
+            odometry, self._epoch, conditions, survey, *state, self._began_ns, self._checksum
+        )
 
     def remember(self, frame: Frame) -> Odometry:
         """Take in a frame whose own pictures are not wanted."""
         self.latency_ms, settings = {}, self._settings
         with timed(self.latency_ms, "odometry"):
-            first = (frame := settings.calibrated(frame)).images[0]
+            frame = settings.calibrated(frame)
+            sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
+            base_from_grid = place_grid(self._layout.grid, sweep.points_base_m, self._anchor(frame))
+            before, readings = self._odometry, (frame, sweep, base_from_grid)
+            went_back = before is not None and frame.stamp_ns <= before.stamp_ns
+            if went_back and not self._motion.survives_time_going_back(*readings):
+                self._begin_epoch()
+            if self._odometry is None:
+                self._began_ns = frame.stamp_ns
+            self._odometry, self.faults = self._motion.step(*readings), list(frame.faults)
+            self._checksum, twist_per_s = _checksum(sweep.points_base_m), self._motion.twist_per_s
+            sweep = sweep.emptied() if self._motion.frozen else sweep.deskewed(twist_per_s)
+            if self._motion.frozen:
+                self.faults.append("The LiDAR repeats its last sweep. Restart its driver.")
+        with timed(self.latency_ms, "survey"):
+            moved = before is not None and self._odometry.distance_m > before.distance_m
+            views = self._views(frame, base_from_grid, moved)
+            self.survey.add(sweep, views, base_from_grid, self._odometry)
+            self.newest = None
+            if 0 in views and not self._motion.frozen:
+                grid_from_base = rigid.inverse(base_from_grid)
+                self.newest = ScanAndImage(frame.scans[0], views[0], grid_from_base, twist_per_s)
+        return self._odometry
+
+    def check_calibration(self) -> None:
+        """With the newest frame, on another thread. Call it once that frame's results are out."""
+        if self._settings.check_calibration and self.newest and self._odometry:
+            self._monitor.observe(self.newest, self._odometry)
+
+    def _anchor(self, frame: Frame) -> np.ndarray:
+        """The first camera's pose, even while it is silent; or else one that looks ahead."""
+        if (first := frame.cameras.get(0)) is not None:
             if self._body_mask is not None and self._body_mask.shape != first.rgb.shape[:2]:
                 raise FrameError(
                     f"body_mask has shape {self._body_mask.shape}, the image "
                     f"{first.rgb.shape[:2]}. Draw the mask on an image from this camera."
                 )
-            sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
-            base_from_grid = place_grid(
-                self._layout.grid, sweep.points_base_m, first.base_from_camera
-            )
-            if self._odometry is not None and frame.stamp_ns <= self._odometry.stamp_ns:
-                self._begin_epoch()
-            self._odometry = self._motion.step(frame, sweep, base_from_grid)
-            twist_per_s = self._motion.twist_per_s
-            sweep = sweep.deskewed(twist_per_s)
-        with timed(self.latency_ms, "survey"):
-            views = []
-            for image in frame.images:
-                base_from_camera = (
-                    rigid.from_twist(twist_per_s * image.offset_s) @ image.base_from_camera
-                )
-                camera_from_grid = rigid.inverse(base_from_camera) @ base_from_grid
-                mask = self._body_mask if image is first else None
-                views.append(CameraView(image.rgb, image.camera, camera_from_grid, mask))
-            self.survey.add(sweep, views, base_from_grid, self._odometry)
-            self.newest = ScanAndImage(
-                frame.scans[0], views[0], rigid.inverse(base_from_grid), twist_per_s
-            )
-        return self._odometry
+            self._base_from_anchor = first.base_from_camera
+        if self._base_from_anchor is None:
+            return rigid.from_euler(frame.scans[0].base_from_lidar[:3, 3]) @ rigid.BODY_FROM_OPTICAL
+        return self._base_from_anchor
 
-    def check_calibration(self) -> None:
-        """With the newest frame, on another thread. Call it once that frame's results are out."""
-        if self._settings.check_calibration and self._odometry is not None:
-            self._monitor.observe(self.newest, self._odometry)
+    def _views(
+        self, frame: Frame, base_from_grid: np.ndarray, moved: bool
+    ) -> dict[int, CameraView]:
+        views = {}
+        for number, image in frame.cameras.items():
+            before, now = self._image_checksums.get(number), _checksum(image.rgb)
+            self._image_checksums[number] = now
+            if moved and now == before and _is_textured(image.rgb):
+                self.faults.append(f"Camera {number} repeats its last image. Restart its driver.")
+                continue
+            then = rigid.from_twist(self._motion.twist_per_s * image.offset_s)
+            camera_from_grid = rigid.inverse(then @ image.base_from_camera) @ base_from_grid
+            mask = None if number else self._body_mask
+            views[number] = CameraView(image.rgb, image.camera, camera_from_grid, mask)
+        return views
 
     def _begin_epoch(self) -> None:
         self._epoch, self._motion = uuid.uuid4().hex, self._new_motion()
@@ -157,6 +203,15 @@ class Surveyor:
         )
         overdue = way_m >= _MAX_PATCH_SPACING_M or time_s >= _MAX_PATCH_SPACING_S
         return overdue or (way_m >= _PATCH_SPACING_M and time_s >= _PATCH_SPACING_S)
+
+
+def _checksum(values: np.ndarray) -> int:
+    return zlib.crc32(values[:: len(values) // 32 + 1, ::3].tobytes())
+
+
+def _is_textured(rgb: np.ndarray) -> bool:
+    """A plain or saturated view stays the same however the camera moves."""
+    return len(np.unique(rgb[::16, ::16, 1])) > 16
 
 
 def warm_up(layout: Layout) -> None:

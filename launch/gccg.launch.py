@@ -12,8 +12,9 @@ TOPICS = {
     "image": "The camera's Image or CompressedImage topic.",
     "camera_info": "Its CameraInfo topic, if that is not the one beside the image.",
     "points": "The LiDAR's PointCloud2 topic.",
-    "odometry": "The vehicle's Odometry topic, if it has one.",
-    "start_fix": "A NavSatFix topic whose first fix starts the localizer.",
+    "odometry": "The vehicle's Odometry or stamped Twist topic, if it has one.",
+    "imu": "An Imu topic with a gyro, if there are several.",
+    "start_fix": "The GNSS receiver's NavSatFix topic, if there are several. Every fix is used.",
 }
 SETTINGS = {
     "model": "A model folder, or a shipped model's name.",
@@ -21,12 +22,15 @@ SETTINGS = {
     "backend": "auto, tensorrt, onnx or torch.",
     "base_frame": "The vehicle's frame, with z up.",
     "map": "Aerial imagery. With it, the localizer starts.",
-    "start": "LAT,LON,YAW_DEG: the vehicle's rough pose.",
+    "start": "LAT,LON,YAW_DEG or LAT,LON: the vehicle's rough pose.",
+    "datum": "LAT,LON: the origin of the map frame.",
+    "publish_tf": "true to publish map -> odom.",
 }
+TYPES = {"publish_tf": bool}
 NODES = {
     "synchronizer": ("model", "view", "base_frame"),
     "generator": ("model", "view", "backend"),
-    "localizer": ("map", "start", "backend"),
+    "localizer": ("map", "start", "backend", "datum", "publish_tf"),
 }
 
 
@@ -46,7 +50,7 @@ def nodes(context):
                 LaunchConfiguration("config"),
                 {"use_sim_time": sim_time}
                 | {
-                    name: ParameterValue(LaunchConfiguration(name), value_type=str)
+                    name: ParameterValue(LaunchConfiguration(name), value_type=TYPES.get(name, str))
                     for name in settings
                     if name in given
                 },

@@ -16,7 +16,11 @@ REPLAY = {
     "rate": (float, "1.0", "The speed, as a multiple of real time."),
     "loop": (bool, "false", "Start again at the end."),
     "lockstep": (bool, "false", "Wait for each frame's overhead image."),
-    "prior_offset": (str, "10,-10,5", "EAST_M,NORTH_M,YAW_DEG: the error of the start."),
+    "prior_offset": (
+        str,
+        "auto",
+        "EAST_M,NORTH_M,YAW_DEG: the error of a start from the truth; or none.",
+    ),
 }
 
 

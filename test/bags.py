@@ -105,3 +105,12 @@ def gnss(stamp_ns, frame, truth):
     orientation = quaternion(rigid.from_euler([0, 0, 0], truth.yaw_rad))
     fix = new("sensor_msgs/NavSatFix", head, status, truth.lat_deg, truth.lon_deg, 0, nine, 0)
     return fix, new("sensor_msgs/Imu", head, orientation, nine, still, nine, still, nine)
+
+
+def odometry(stamp_ns, frame, x_m, child="base_link"):
+    zero, unstated = new("geometry_msgs/Vector3", 0, 0, 0), np.zeros(36)
+    twist = new(
+        "geometry_msgs/TwistWithCovariance", new("geometry_msgs/Twist", zero, zero), unstated
+    )
+    place = new("geometry_msgs/PoseWithCovariance", pose(rigid.from_euler([x_m, 0, 0])), unstated)
+    return new("nav_msgs/Odometry", header(stamp_ns, frame), child, place, twist)

@@ -21,9 +21,11 @@ from rclpy.executors import SingleThreadedExecutor
 
 from gccg_ros.nodes import wire
 from gccg_ros.recordings.frame_messages import frame_messages
+from support import ROOT
 
 _CLONE_NEWNET, _SIOCSIFFLAGS, _UP_LOOPBACK_RUNNING = 0x40000000, 0x8914, 0x49
 _DOMAINS = (1 + (os.getpid() + n) % 100 for n in itertools.count())
+_PROFILE = ROOT / "gccg_ros/nodes/fastdds.xml"
 
 
 @contextlib.contextmanager
@@ -50,8 +52,10 @@ class Ros:
         monkeypatch.setenv("ROS_LOG_DIR", str(folder))
         self._folder, self._processes, self._publishers = folder, [], {}
         self._context = rclpy.Context()
-        self._context.init()
-        self.node = rclpy.create_node("probe", context=self._context)
+        with monkeypatch.context() as as_a_driver:  # The nodes must find the profile themselves.
+            as_a_driver.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(_PROFILE))
+            self._context.init()
+            self.node = rclpy.create_node("probe", context=self._context)
         self.executor = SingleThreadedExecutor(context=self._context)
         self.executor.add_node(self.node)
         self.statuses = defaultdict(list)
@@ -101,7 +105,7 @@ class Ros:
         deadline_s = time.monotonic() + timeout_s
         while not condition():
             assert time.monotonic() < deadline_s, "\n".join(
-                p.log.read_text() for p in self._processes
+                p.log.read_text()[-3000:] for p in self._processes
             )
             if every:
                 every()
@@ -135,5 +139,5 @@ class Ros:
         for status in message.status:
             values = defaultdict(str, {pair.key: pair.value for pair in status.values})
             self.statuses[status.name.rpartition("/")[2]].append(
-                values | {"message": status.message}
+                values | {"message": status.message, "level": status.level}
             )

@@ -2,8 +2,10 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import json
+import math
 import sys
 from pathlib import Path
 
@@ -15,8 +17,10 @@ from gccg_ros.cli.main import main
 from gccg_ros.files import read_rgb
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.camera import PinholeCamera
+from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
+from gccg_ros_tools.evaluation.pose_scores import pose_error
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -64,6 +68,19 @@ def summary(out):
 def poses(out):
     with (out / "poses.csv").open() as file:
         return list(csv.DictReader(file))
+
+
+def errors_of(out, drive):
+    """By frame: whether it was accepted, its error, and that error in sigmas."""
+    truth, results = KittiDrive(drive).truth(), []
+    for row in filter(lambda row: row["lat"], poses(out)):
+        pose = GeoPose(float(row["lat"]), float(row["lon"]), math.radians(float(row["yaw_deg"])))
+        error = pose_error(pose, truth.at(int(row["stamp"].replace(".", ""))))
+        ee, en, nn = (float(row[name]) for name in ("cov_ee", "cov_en", "cov_nn"))
+        offset_m = np.array([error.east_m, error.north_m])
+        sigmas = math.sqrt(offset_m @ np.linalg.solve([[ee, en], [en, nn]], offset_m))
+        results.append(dataclasses.replace(error, accepted=row["accepted"] == "1", sigmas=sigmas))
+    return results
 
 
 def difference(a, b):

@@ -230,7 +230,7 @@ def test_a_damaged_message_costs_its_own_frame_only(records, tmp_path):
     assert numbers_in(tmp_path / "out/overhead") == [0, 3]
 
 
-def test_several_cameras_are_listed_with_the_option_that_chooses(records, drive_run, tmp_path):
+def test_one_camera_on_several_topics_is_used_once(records, drive_run, tmp_path):
     extra = []
     for time_ns, topic, message in records:
         if topic == "/image":
@@ -244,8 +244,7 @@ def test_several_cameras_are_listed_with_the_option_that_chooses(records, drive_
             depth = dataclasses.replace(message, encoding="16UC1")
             extra += [(time_ns, "/other/compressed", png), (time_ns, "/depth", depth)]
     bag = bags.write(tmp_path / "bag", sorted(records + extra, key=lambda record: record[0]))
-    message = refusal("run", bag, "--out", tmp_path / "out")
-    assert "camera: /image, /other/compressed. Choose with --image-topic" in message
+    assert [len(frame.images) for frame in frames_of(bag)] == [1] * 4
     assert "one of: /depth, /image" in refusal(
         "run", bag, "--out", tmp_path / "out", "--image-topic", "/typo"
     )
@@ -323,23 +322,9 @@ def test_the_doctor_reports_a_healthy_bag_and_an_upside_down_one(records, tmp_pa
 
 
 def test_odometry_is_used_but_a_ground_truth_topic_is_not(records, tmp_path):  # 34
-    def odometry(stamp_ns, frame, x_m):
-        zero = bags.new("geometry_msgs/Vector3", 0, 0, 0)
-        twist = bags.new(
-            "geometry_msgs/TwistWithCovariance",
-            bags.new("geometry_msgs/Twist", zero, zero),
-            np.zeros(36),
-        )
-        pose = bags.new(
-            "geometry_msgs/PoseWithCovariance",
-            bags.pose(rigid.from_euler([x_m, 0, 0])),
-            np.zeros(36),
-        )
-        return bags.new("nav_msgs/Odometry", bags.header(stamp_ns, frame), "base_link", pose, twist)
-
     def with_topics(name, topics):
         extra = [
-            (t, topic, odometry(t, *rest))
+            (t, topic, bags.odometry(t, *rest))
             for t in {r[0] for r in records}
             for topic, *rest in topics
         ]

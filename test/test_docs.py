@@ -70,7 +70,9 @@ def users_files(long_drive, tmp_path_factory):
     gccg("convert", long_drive, "--frames", ":32", "--out", folder / "my_bag")
     (folder / "2011_09_26").mkdir()
     (folder / "out").mkdir()
-    links = dict.fromkeys(["kitti_drive", "out/demo_drive", f"2011_09_26/{KITTI}"], long_drive)
+    links = dict.fromkeys(
+        ["kitti_drive", "another_bag", "out/demo_drive", f"2011_09_26/{KITTI}"], long_drive
+    )
     links |= dict.fromkeys(["city.tif", "satmap", "my_photos/a.tif"], long_drive / "aerial.tif")
     write_text(folder / "my_photos/a.txt", "a road")
     for name, target in (links | {"gccg_ros": ROOT / "gccg_ros"}).items():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gccg_ros.fusion.fix import Findings, Reason, judge
+from gccg_ros.fusion.track import Track
 from gccg_ros.fusion.tracker import Tracker
 from gccg_ros.geometry import rigid
 from gccg_ros.matching.search import Match, Mode
@@ -47,7 +48,10 @@ def track(
     """A row for each frame. `peaks(frame)` lists each peak's height, and its place ahead of and
     left of the truth. `lost` has, by frame, how far and how uncertainly the odometry slips."""
     rng, truth, odometry = np.random.default_rng(0), rigid.from_planar(100, 50, 0.8), Odometry(0)
-    tracker, rows = Tracker(truth @ rigid.from_planar(*start), prior, odometry), []
+    tracker, rows = (
+        Tracker(Track.in_imagery(truth @ rigid.from_planar(*start), prior, 0), odometry),
+        [],
+    )
     for number in range(1, metres + 1):
         turn_rad = 0.01 * math.sin(number / 40) * step_m
         truth = truth @ rigid.from_planar(step_m, 0, turn_rad)

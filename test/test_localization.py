@@ -22,7 +22,7 @@ from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.runtime.manifest import SHIPPED_MATCHER
 from gccg_ros.sensors.frame import Frame
 from gccg_ros_tools.evaluation.pose_scores import pose_error, summarise
-from support import gccg, nuscenes_frame, poses, refusal, summary
+from support import errors_of, gccg, nuscenes_frame, poses, refusal, summary
 
 
 def test_invented_cells_cannot_outvote_seen_ones():
@@ -41,19 +41,6 @@ def test_an_error_straight_ahead_is_along_and_not_sideways(yaw_deg):
     truth = GeoPose(49, 8.4, math.radians(yaw_deg))
     error = pose_error(truth.offset(math.cos(truth.yaw_rad), math.sin(truth.yaw_rad)), truth)
     assert (error.along_m, error.sideways_m, error.yaw_deg) == pytest.approx((1, 0, 0), abs=1e-4)
-
-
-def errors_of(out, drive):
-    """By frame: whether it was accepted, its error, and that error in sigmas."""
-    truth, results = KittiDrive(drive).truth(), []
-    for row in filter(lambda row: row["lat"], poses(out)):
-        pose = GeoPose(float(row["lat"]), float(row["lon"]), math.radians(float(row["yaw_deg"])))
-        error = pose_error(pose, truth.at(int(row["stamp"].replace(".", ""))))
-        ee, en, nn = (float(row[name]) for name in ("cov_ee", "cov_en", "cov_nn"))
-        offset_m = np.array([error.east_m, error.north_m])
-        sigmas = math.sqrt(offset_m @ np.linalg.solve([[ee, en], [en, nn]], offset_m))
-        results.append(dataclasses.replace(error, accepted=row["accepted"] == "1", sigmas=sigmas))
-    return results
 
 
 def localize(drive, out, imagery=None, *options):
@@ -150,12 +137,10 @@ def test_darkness_a_lost_frame_and_no_imagery_each_have_their_reason(own_drive, 
     dark = own_drive / "image_02/data/0000000002.png"
     cv2.imwrite(str(dark), cv2.imread(str(dark)) // 30)
     (own_drive / "image_02/data/0000000004.png").unlink()
+    (own_drive / "velodyne_points/data/0000000006.bin").unlink()
     rows = poses(localize(own_drive, tmp_path / "out"))
-    assert (rows[2]["reason"], rows[4]["reason"], rows[4]["lat"]) == (
-        "too_little_seen",
-        "skipped",
-        "",
-    )
+    assert [row["reason"] for row in rows[2:7:2]] == ["too_little_seen"] * 2 + ["skipped"]
+    assert errors_of(tmp_path / "out", own_drive)[6].sigmas < 3
     far = poses(
         localize(own_drive, tmp_path / "far", None, "--start", "48.1,11.5,0", "--frames", ":2")
     )
@@ -256,8 +241,9 @@ def test_a_hole_in_the_recording_loses_neither_the_start_nor_the_track(long_driv
     start = f"{true.lat_deg},{true.lon_deg},{math.degrees(true.yaw_rad)}"
     out = localize(drive, tmp_path / "out", None, "--start", start, "--set", "start_radius_m=0.5")
     errors = errors_of(out, long_drive)
-    assert max(error.sigmas for error in errors) < 4 and errors[25].accepted
-    assert not errors[26].accepted and errors[-1].accepted and errors[-1].distance_m < 1
+    assert len(errors) == 80 and max(error.sigmas for error in errors) < 4 and errors[29].accepted
+    assert not any(error.accepted for error in errors[30:51])
+    assert errors[-1].accepted and errors[-1].distance_m < 1
 
 
 def test_the_shipped_matcher_is_a_cue_that_finds_the_pose_with_the_generated_image(

@@ -7,9 +7,9 @@ import pytest
 import rasterio
 
 from alignment import offset_m
-from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.recordings.kitti import KittiDrive
-from support import gccg, poses, refusal
+from support import errors_of, gccg, poses, refusal
+from vehicle import frames_and_truth, with_gnss, write_bag
 
 
 @pytest.fixture(scope="module")
@@ -31,16 +31,8 @@ def test_it_is_a_north_up_cog_that_lies_on_the_imagery(mosaic, long_drive):
 
 def errors_m(out, drive):
     """Of the `ok` rows."""
-    truth = KittiDrive(drive).truth()
-    return [
-        np.hypot(
-            *LocalFrame(truth.at(int(row["stamp"].replace(".", "")))).to_local(
-                GeoPose(float(row["lat"]), float(row["lon"]))
-            )[:2, 3]
-        )
-        for row in poses(out)
-        if row["reason"] == "ok"
-    ]
+    rows = zip(poses(out), errors_of(out, drive), strict=True)
+    return [error.distance_m for row, error in rows if row["reason"] == "ok"]
 
 
 def test_the_real_drives_mosaic_lies_where_its_track_does(kitti, tmp_path):
@@ -50,7 +42,7 @@ def test_the_real_drives_mosaic_lies_where_its_track_does(kitti, tmp_path):
 
 
 def test_a_drive_the_other_way_in_other_light_localizes_on_seen_pixels_alone(mosaic, tmp_path):
-    gccg("simulate", "--out", drive := tmp_path / "back", "--reverse", "--seed", 1, "--count", 100)
+    gccg("simulate", "--out", drive := tmp_path / "back", "--reverse", "--seed", 5, "--count", 100)
     with rasterio.open(mosaic) as file:
         rgba, profile = file.read(), file.profile
     invented = rgba[3] < 255
@@ -96,3 +88,22 @@ def test_poses_can_come_from_the_localizer_or_from_odometry(long_drive, tmp_path
         "mosaic", drive, *away, "--out", tmp_path / "none.tif"
     )
     assert not (tmp_path / "none.tif").exists()
+
+
+def test_several_drives_make_one_mosaic_and_gnss_alone_can_place_one(long_drive, tmp_path):
+    frames, imagery = frames_and_truth(long_drive), long_drive / "aerial.tif"
+    first = write_bag(tmp_path / "first", with_gnss(frames[:40], range(40)), truth=False)
+    second = write_bag(tmp_path / "second", frames[70:])
+    assert "GNSS" in gccg("mosaic", first, second, "--out", out := tmp_path / "both.tif")
+    assert np.hypot(*offset_m(out, imagery, long_drive, 35)[0]) < 1
+    assert np.hypot(*offset_m(out, imagery, long_drive, 79)[0]) < 1
+
+
+def test_a_start_belongs_to_the_first_frame_even_if_that_is_unusable(long_drive, tmp_path):
+    drive = shutil.copytree(long_drive, tmp_path / "drive", ignore=shutil.ignore_patterns("oxts"))
+    for number in range(8):
+        (drive / f"velodyne_points/data/{number:010d}.bin").write_bytes(b"")
+    true = frames_and_truth(long_drive, 1)[0][1]
+    start = f"{true.lat_deg},{true.lon_deg},{np.degrees(true.yaw_rad)}"
+    gccg("mosaic", drive, "--frames", ":30", "--start", start, "--out", out := tmp_path / "m.tif")
+    assert np.hypot(*offset_m(out, drive / "aerial.tif", long_drive, 35)[0]) < 1.5

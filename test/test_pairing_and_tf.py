@@ -1,19 +1,17 @@
 """Pairing, TF and their assembly into frames. Numbers in comments are those of the field cases."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+import bags
 import fake_messages as fake
 from gccg_ros.errors import FrameError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.transform_buffer import TransformBuffer, TransformError
 from gccg_ros.sensors.assembler import FrameAssembler
-from gccg_ros.sensors.messages import header_of
 from gccg_ros.sensors.pairing import Pairer
 from gccg_ros.sensors.settings import SensorSettings
 
@@ -21,9 +19,9 @@ MS = 1_000_000
 
 
 def feed(pairer, events):
-    """`events` are topics and stamps in milliseconds. Returns (cloud, image) stamps."""
+    """`events` are topics and stamps in milliseconds. Returns (cloud, image or None) stamps."""
     sets = [s for topic, ms in events for s in pairer.add(topic, round(ms * MS), ms)]
-    return [(s["cloud"], s["image"]) for s in sets]
+    return [(s["cloud"], s.get("image")) for s in sets]
 
 
 def new_pairer():
@@ -40,7 +38,7 @@ def test_each_cloud_gets_its_nearest_image_whatever_the_arrival_order(period, ph
     arrivals = [(ms + delay, "cloud", ms) for ms in clouds] + [(ms, "image", ms) for ms in images]
     pairs = feed(new_pairer(), [event[1:] for event in sorted(arrivals)])
     assert len(pairs) >= len(clouds) - 2 and len({image for _, image in pairs}) == len(pairs)
-    for cloud, image in pairs:
+    for cloud, image in pairs[1:]:  # At the first, the clouds' rate is unknown.
         assert abs(cloud - image) == min(abs(cloud - other) for other in images)
 
 
@@ -53,19 +51,27 @@ def test_an_image_just_before_its_cloud_pairs_at_once():
 def test_a_clock_offset_is_measured_and_explained():  # 2
     pairer = new_pairer()
     for ms in range(0, 5000, 100):
-        assert not feed(pairer, [("image", ms - 50), ("image", ms), ("cloud", ms + 37_000)])
+        pairs = feed(pairer, [("image", ms - 50), ("image", ms), ("cloud", ms + 37_000)])
+        assert pairs == [(ms + 37_000, None)]
     assert "50 on cloud, 100 on image" in pairer.why_unpaired()
     assert "image by -37.000 s; the tolerance is 0.05 s" in pairer.why_unpaired()
 
 
-def test_unpaired_messages_are_counted_and_no_stale_image_is_reused():  # 3
-    pairer = Pairer(["cloud", "image"], 0.05, 4)
-    events = in_step(range(0, 1000, 100)) + [("cloud", ms) for ms in range(1000, 2000, 100)]
-    assert feed(pairer, events) == [(ms, ms) for ms in range(0, 1000, 100)]
-    clouds = pairer.streams["cloud"]
-    assert (len(clouds.waiting), clouds.unpaired) == (4, 6)
+def test_a_dead_camera_holds_up_no_cloud_and_no_stale_image_is_reused():  # 3
+    pairer, alive, dead = new_pairer(), range(0, 1000, 100), range(1000, 2000, 100)
+    assert feed(pairer, in_step(alive)) == [(ms, ms) for ms in alive]
+    assert feed(pairer, [("cloud", ms) for ms in dead]) == [(ms, None) for ms in dead]
     assert feed(pairer, in_step([2000])) == [(2000, 2000)]
-    assert clouds.unpaired == 10
+
+
+def test_a_camera_that_fires_a_whole_period_early_still_serves_each_cloud():
+    pairer = Pairer(["cloud", "image"], SensorSettings().max_pair_gap_s, 20)
+    events = [
+        event for ms in range(200, 1200, 200) for event in (("image", ms - 103), ("cloud", ms))
+    ]
+    assert feed(pairer, [*events, ("image", 1097)]) == [
+        (ms, ms - 103) for ms in range(200, 1200, 200)
+    ]
 
 
 def test_pairing_resumes_when_a_bag_loops():  # 4
@@ -170,11 +176,7 @@ def test_odometry_is_awaited_briefly_and_ground_truth_is_never_taken_for_it():
 
 
 def test_an_odometry_topic_is_moved_to_the_base_frame():
-    assembler, pose = mounted(), fake.transforms(("odom", "lidar", 10.0)).transforms[0].transform
-    inner = SimpleNamespace(position=pose.translation, orientation=pose.rotation)
-    message = SimpleNamespace(
-        header=header_of(0, "odom"), child_frame_id="lidar", pose=SimpleNamespace(pose=inner)
-    )
+    assembler, message = mounted(), bags.odometry(0, "odom", 10.0, "lidar")
     assembler.add_odometry(message)
     assert readings(assembler, 0.0)[0].decode().odom_from_base[0, 3] == pytest.approx(9)
 

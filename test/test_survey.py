@@ -110,7 +110,7 @@ def test_no_bonnet_is_found_where_there_is_none(kitti):
 
 def test_the_window_rolls_and_nothing_wraps_round():
     world = World([((6, 8, 0), (9, 9, 2))], marks=((12.0, 0.0),))
-    frames = drive(world, 16, 7.0)
+    frames = [dataclasses.replace(f, stamp_ns=2 * f.stamp_ns) for f in drive(world, 16, 7.0)]
     assert (survey_of(frames[:6])["cover"] == STANDING).any()
     patch = survey_of(frames)
     assert patch.odom_from_grid[0, 3] == pytest.approx(105, abs=0.5)

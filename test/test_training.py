@@ -105,26 +105,20 @@ def test_a_killed_run_resumes_to_the_same_weights(small_pairs, tmp_path):
     assert "seed was 0" in refusal(*changed, "--seed", 1)
 
 
-def test_two_processes_match_one_at_the_same_total_batch(small_pairs, tmp_path):
-    options = ["--steps", "4", "--set", "optimizer=adamw", "--set", "warmup_steps=0", *SMALL]
+@pytest.mark.parametrize(("optimizer", "tolerance"), [("adamw", 1e-5), ("muon", 1e-4)])
+def test_two_processes_match_one_at_the_same_total_batch(
+    small_pairs, tmp_path, optimizer, tolerance
+):
+    options = ["--steps", "4", "--set", f"optimizer={optimizer}", "--set", "warmup_steps=0", *SMALL]
     gccg("train", small_pairs, "--out", tmp_path / "one", *options)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [
-        *launcher,
-        "-m",
-        "gccg_ros.cli",
-        "train",
-        small_pairs,
-        "--out",
-        tmp_path / "two",
-        *options,
-    ]
-    subprocess.run(command, env=ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo"}, check=True)
+    command = [*launcher, "-m", "gccg_ros.cli", "train", small_pairs, "--out", tmp_path / "two"]
+    subprocess.run([*command, *options], env=ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo"}, check=True)
     one, two = weights_of(tmp_path / "one"), weights_of(tmp_path / "two")
-    # Four steps move a weight by about 4e-3. Adam amplifies rounding where a gradient is near 0.
+    # Four steps move a weight by about 1e-3. Both amplify rounding, and Muon works in bf16.
     apart = torch.cat([(one[k] - two[k]).abs().ravel() for k in one if k.startswith("network/")])
-    assert apart.quantile(0.99) < 1e-5
+    assert apart.quantile(0.99) < tolerance
 
 
 def test_a_distilled_model_samples_in_its_own_few_steps(small_model, small_pairs, drive, tmp_path):

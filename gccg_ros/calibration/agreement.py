@@ -103,7 +103,7 @@ def _edges_in_view(readings: ScanAndImage) -> tuple[np.ndarray, np.ndarray]:
     scan, squares_m2 = readings.scan, np.square(readings.scan.points_lidar_m).sum(axis=1)
     kept = np.flatnonzero((squares_m2 > _MIN_RANGE_M**2) & (squares_m2 < _MAX_RANGE_M**2))
     points_m = rigid.apply(scan.base_from_lidar, scan.points_lidar_m[kept].T.astype(np.float32))
-    offsets_s = np.nan_to_num(point_offsets_s(scan, scan)[kept].astype(np.float32))
+    offsets_s = np.nan_to_num(point_offsets_s(scan)[kept].astype(np.float32))
     points_m = rigid.apply(
         readings.grid_from_base, deskew(points_m, offsets_s, readings.twist_per_s)
     )

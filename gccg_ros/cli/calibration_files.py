@@ -68,7 +68,8 @@ def _views(
     ):
         with contextlib.suppress(FrameError):
             odometry = surveyor.remember(frame := settings.calibrated(entry.load()))
-            if spacing.takes(odometry) and (view := Outlines(surveyor.newest)).usable:
+            newest = surveyor.newest
+            if newest and spacing.takes(odometry) and (view := Outlines(newest)).usable:
                 views.append(view)
                 shown = (frame, view) if shown is None or len(view) > len(shown[1]) else shown
         if len(views) == _MAX_VIEWS:

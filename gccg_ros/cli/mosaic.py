@@ -1,4 +1,4 @@
-"""Fuse a drive into one north-up GeoTIFF, which is itself a map to localize in."""
+"""Fuse one or more drives into one north-up GeoTIFF, which is itself a map to localize in."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ from gccg_ros.cli.run import add_map_options, add_model_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, help=SOURCE_HELP)
+    parser.add_argument("sources", type=Path, nargs="+", metavar="source", help=SOURCE_HELP)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.tif", help="a new file")
     add_model_options(parser)
     add_map_options(parser)
@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from gccg_ros.cli.mosaic_drive import mosaic_drive
+    from gccg_ros.cli.mosaic_drive import mosaic_drives
 
-    mosaic_drive(arguments)
+    mosaic_drives(arguments)

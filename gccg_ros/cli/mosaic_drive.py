@@ -2,47 +2,62 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 from gccg_ros.cli.options import settings_from
 from gccg_ros.cli.playback import Playback, RunSettings
+from gccg_ros.cli.station_poses import Heard, by_gnss, by_odometry, on_the_earth
 from gccg_ros.errors import GccgError
 from gccg_ros.fusion.fix import Reason
-from gccg_ros.generation.mosaic import PIXEL_M, TILE_PX, Mosaic, Station, by_odometry, on_the_earth
+from gccg_ros.generation.mosaic import PIXEL_M, TILE_PX, Mosaic, Station
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.maps import geotiff
 from gccg_ros.motion.trajectory import Spacing
 from gccg_ros.pipeline import Result
 
 _IMAGE_SPACING_M = 1.5
-PoseOf = Callable[[Result], GeoPose | None]
+_LOCAL = "odometry, in local metres"
 
 
-def mosaic_drive(arguments: argparse.Namespace) -> None:
+def mosaic_drives(arguments: argparse.Namespace) -> None:
     geotiff.require_new(out := arguments.out)
+    if arguments.start and len(arguments.sources) > 1:
+        raise GccgError("--start is the pose of one drive. Several need GNSS or true poses.")
     start = None
     if arguments.start and not settings_from(arguments, RunSettings()).map:
         # Then it anchors the odometry, and starts no search.
         start, arguments.start = GeoPose.parse(arguments.start, "--start"), None
-    playback = Playback(arguments)
-    origin, pose_of = _pose_source(playback, start)
+    playbacks = [_opened(arguments, path, start) for path in arguments.sources]
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=out.parent) as scratch:
-        mosaic = Mosaic(scratch, playback.pipeline.generator.tones)
-        stations = _collect(playback, mosaic, pose_of)
-        if pose_of is None:
-            frame = None if start is None else LocalFrame(start)
-            first = np.eye(4) if frame is None or start is None else frame.to_local(start)
-            poses = by_odometry(stations, first, from_first=start is not None)
-        elif datum := next((station.pose for station in stations if station.pose), None):
-            poses = on_the_earth(stations, frame := LocalFrame(datum))
-        else:
-            raise GccgError(
-                f"No frame has a sure pose from {origin}, so no mosaic was written. 'gccg run' "
-                "shows why. --start LAT,LON,YAW_DEG without --map places the drive by odometry."
-            )
+        mosaic = Mosaic(scratch, playbacks[0][0].pipeline.generator.tones)
+        frame: LocalFrame | None = None
+        poses: dict[int, np.ndarray] = {}
+        origins = ", ".join(dict.fromkeys(origin for _, origin in playbacks))
+        while playbacks:
+            (playback, origin), first = playbacks.pop(0), len(mosaic.stations)
+            heard, first_ns = _collect(playback, mosaic)
+            stations = mosaic.stations[first:]
+            known = [start, *(s.pose for s in stations), *(each.fix.position for each in heard)]
+            datum = next(filter(None, known), None)
+            frame = frame or (LocalFrame(datum) if datum else None)
+            if start is not None and frame is not None:
+                own = by_odometry(stations, frame.to_local(start), first_ns)
+            elif origin == _LOCAL:
+                own = by_odometry(stations, np.eye(4), None)
+            elif origin == "GNSS" and frame is not None:
+                own = by_gnss(stations, heard, frame)
+            else:
+                own = on_the_earth(stations, frame) if frame else {}
+            if not own:
+                raise GccgError(
+                    f"No frame has a sure pose from {origin} in {playback.source.name}, so no "
+                    "mosaic was written. 'gccg run' shows why. --start LAT,LON,YAW_DEG without "
+                    "--map places a drive by odometry."
+                )
+            poses |= {first + number: pose for number, pose in own.items()}
         tiles = mosaic.tiles(poses)
         width_m, height_m = geotiff.write_tiles(
             out,
@@ -52,40 +67,54 @@ def mosaic_drive(arguments: argparse.Namespace) -> None:
             PIXEL_M,
             frame,
         )
-    print(f"{len(poses)} views, placed by {origin}, over {width_m:.0f} x {height_m:.0f} m: {out}")
-    if len(poses) < len(stations):
-        print(f"{len(stations) - len(poses)} more are left out: their poses are not known.")
+    print(f"{len(poses)} views, placed by {origins}, over {width_m:.0f} x {height_m:.0f} m: {out}")
+    if len(poses) < len(mosaic.stations):
+        print(f"{len(mosaic.stations) - len(poses)} more are left out: their poses are not known.")
 
 
-def _pose_source(playback: Playback, start: GeoPose | None) -> tuple[str, PoseOf | None]:
-    """Its name, and how a frame's pose is found. None stands for odometry."""
+def _opened(
+    arguments: argparse.Namespace, path: Path, start: GeoPose | None
+) -> tuple[Playback, str]:
+    """With what places the drive."""
+    playback = Playback(argparse.Namespace(**vars(arguments), source=path))
     if playback.pipeline.settings.map:
-        return (
-            "the localizer",
-            lambda r: r.fix.pose if r.fix and r.fix.reason is Reason.OK else None,
-        )
+        return playback, "the localizer"
     if start is not None:
-        return "odometry from --start", None
-    if len(truth := playback.source.truth()):
-        return "the source's track", lambda result: truth.at(result.overhead.stamp_ns)
-    return "odometry, in local metres", None
+        return playback, "odometry from --start"
+    if len(playback.truth):
+        return playback, "the source's track"
+    if playback.source.has_gnss:
+        return playback, "GNSS"
+    if len(arguments.sources) > 1:
+        raise GccgError(f"{path} has no GNSS or true poses, so it cannot join other drives.")
+    return playback, _LOCAL
 
 
-def _collect(playback: Playback, mosaic: Mosaic, pose_of: PoseOf | None) -> list[Station]:
-    stations, spacing = mosaic.stations, Spacing(_IMAGE_SPACING_M)
-    for _, _, result in playback.play():
+def _pose(playback: Playback, result: Result) -> GeoPose | None:
+    if not playback.pipeline.settings.map:
+        return playback.truth.at(result.overhead.stamp_ns)
+    return result.fix.pose if result.fix and result.fix.reason is Reason.OK else None
+
+
+def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
+    """Returns the GNSS fixes, and the stamp of the first frame, usable or not."""
+    stations, spacing, heard = mosaic.stations, Spacing(_IMAGE_SPACING_M), []
+    first, skipped_ns = len(stations), []
+    for _, frame, result in playback.play(lambda entry, _: skipped_ns.append(entry.stamp_ns)):
         observation, odometry = result.observation, result.observation.odometry
         if result.calibration.problem:
             raise GccgError(f"A map from this drive would be wrong. {result.calibration.problem}")
-        station = Station(odometry, observation.epoch, pose_of(result) if pose_of else None)
+        station = Station(odometry, observation.epoch, _pose(playback, result))
+        if frame.gnss is not None:
+            heard.append(Heard(station, frame.gnss, playback.pipeline.surveyor.twist_per_s))
         if spacing.takes(odometry) or observation.survey:
             stations.append(station)
             mosaic.keep_image(result.overhead, observation.conditions.odom_from_grid)
             if observation.survey:
                 mosaic.keep_survey(observation.survey)
-            apart_m = (odometry.odom_from_base - stations[0].odometry.odom_from_base)[:2, 3]
+            apart_m = (odometry.odom_from_base - stations[first].odometry.odom_from_base)[:2, 3]
             geotiff.require_within_limit(float(np.linalg.norm(apart_m) / np.sqrt(2)))
     if stations[-1] is not station:
         stations.append(station)
     mosaic.keep_survey(playback.pipeline.surveyor.survey.patch())
-    return stations
+    return heard, min(filter(None, [*skipped_ns[:1], stations[first].odometry.stamp_ns]), default=0)

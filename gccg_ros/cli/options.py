@@ -62,15 +62,16 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--frames", default=":", metavar="A:B", help="from A up to before B")
     group = parser.add_argument_group("bags and Ford logs")
     for option, text in (
-        ("image", "the camera, where there are several; repeat it to use more"),
+        ("image", "a camera to use, instead of all; repeat it for more"),
         ("cloud", "the LiDAR, where there are several; repeat it to merge them"),
-        ("truth", "the true poses, where there are several"),
+        ("truth", "the true poses, which are then no sensor"),
     ):
         name = f"{option}_topics"
         group.add_argument(
             f"--{option}-topic", dest=name, action="append", metavar="TOPIC", help=text
         )
-    group.add_argument("--odometry-topic", metavar="TOPIC", help="the odometry, or 'none'")
+    for option, text in (("odometry", "wheel odometry"), ("imu", "gyro"), ("gnss", "GNSS fixes")):
+        group.add_argument(f"--{option}-topic", metavar="TOPIC", help=f"the {text}, or 'none'")
     group.add_argument("--base-frame", metavar="FRAME", help="the vehicle's frame, with z up")
     group.add_argument("--calibration", metavar="PATH", help="a YAML file, or Ford's folder")
     group.add_argument("--image-folder", metavar="DIR", help="Ford's front left images")

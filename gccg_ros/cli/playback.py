@@ -1,6 +1,8 @@
 """A recording's frames through the pipeline, in order."""
 
 import argparse
+import dataclasses
+import functools
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -9,17 +11,18 @@ from tqdm import tqdm
 
 from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import GeoPose, parse_offset
+from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, parse_offset
+from gccg_ros.localizer import Start
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.pipeline import Pipeline, PipelineSettings, Result
 from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Entry
+from gccg_ros.recordings.track import Track
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.settings import parse_frames
 
 _log = logging.getLogger(__name__)
-_DEFAULT_OFFSET = "10,-10,5"
 
 
 class RunSettings(SourceSettings, PipelineSettings):
@@ -38,18 +41,33 @@ class Playback:
             raise GccgError(
                 "A start is for localization, which needs aerial imagery. Add --map PATH."
             )
-        self.source, self.pipeline = open_source(arguments.source, settings), Pipeline(settings)
-        self._imagery = open_map(settings.map, self.source.tile_centres) if settings.map else None
-        self._given = GeoPose.parse(arguments.start, "--start") if arguments.start else None
-        if self._imagery and not self._given:
-            text = arguments.prior_offset or _DEFAULT_OFFSET
-            self._offset, self._truth = parse_offset(text, "--prior-offset"), self.source.truth()
-            if not len(self._truth):
+        self.source = open_source(arguments.source, settings, bool(arguments.prior_offset))
+        self.pipeline = Pipeline(settings)
+        self.imagery = open_map(settings.map, self.source.tile_centres) if settings.map else None
+        self._given = Start.parse(arguments.start, "--start") if arguments.start else None
+        self._offset = None
+        if (
+            self.imagery
+            and not self._given
+            and (arguments.prior_offset or not self.source.has_gnss)
+        ):
+            text = arguments.prior_offset or DEFAULT_OFFSET
+            self._offset, self.truth = parse_offset(text, "--prior-offset"), self.source.truth()
+            if not len(self.truth):
                 raise GccgError(
                     f"{self.source.name} has no position and heading to start from. "
-                    "Give a rough pose with --start LAT,LON,YAW_DEG."
+                    "Give a rough pose with --start LAT,LON,YAW_DEG, or --start LAT,LON."
                 )
             _log.info("Starting from the source's first pose, with the error %s.", text)
+
+    @functools.cached_property
+    def truth(self) -> Track:
+        """Empty if the source has none, or leaves open which it is."""
+        try:
+            return self.source.truth()
+        except GccgError as error:
+            _log.warning("Going on without true poses. %s", error)
+            return Track([])
 
     def play(
         self,
@@ -58,35 +76,43 @@ class Playback:
     ) -> Iterator[tuple[Entry, Frame, Result]]:
         """From the beginning. An unusable frame is reported and given to `skip`."""
         self.pipeline.reset()
-        played, first_reason, last_reason = False, "", ""
+        if self.imagery is not None:
+            self.pipeline.localize_on(self.imagery)
+        self._started, pictured, first_reason = False, False, ""
+        told: tuple[str, ...] = ()
+        faults: tuple[str, ...]
         if entries is None:
             entries = self.source.entries(self.frames)
             entries = tqdm(entries, total=self.source.count(self.frames), unit="frame")
         for entry in entries:
             try:
-                self._start(entry.stamp_ns, played)
+                self._start(entry.stamp_ns)
                 result = self.pipeline.process(frame := entry.load())
+                faults, pictured = result.faults, pictured or bool(frame.images)
             except FrameError as error:
-                if str(error) != last_reason:
-                    tqdm.write(f"Frame {entry.number} skipped: {error}", sys.stderr)
-                first_reason, last_reason = first_reason or str(error), str(error)
-                skip(entry, last_reason)
-                continue
-            played = True
-            yield entry, frame, result
-        if not played:
-            raise GccgError(f"No frame gave an image. The first cause: {first_reason}")
+                result, faults = None, (str(error),)
+            for fault in (fault for fault in faults if fault not in told):
+                tqdm.write(
+                    f"Frame {entry.number}{'' if result else ' skipped'}: {fault}", sys.stderr
+                )
+            first_reason, told = first_reason or "".join(faults[:1]), faults
+            if result is None:
+                skip(entry, faults[0])
+            else:
+                yield entry, frame, result
+        if not pictured:
+            cause = (
+                first_reason or "No camera's image is of the time of a sweep. Run 'gccg doctor'."
+            )
+            raise GccgError(f"No frame gave an image. The first cause: {cause}")
 
-    def _start(self, stamp_ns: int | None, played: bool) -> None:
+    def _start(self, stamp_ns: int | None) -> None:
         """`--start` is the first frame's pose, usable or not. Of the true poses, one is taken
-        for the first usable frame, and another only if time goes back and the track is lost."""
-        if self._imagery is None or stamp_ns is None:
+        for the first usable frame."""
+        if (localizer := self.pipeline.localizer) is None or stamp_ns is None:
             return
-        localizer = self.pipeline.localizer
-        if self._given is not None:
-            if localizer is None:
-                self.pipeline.localize_from(self._given, self._imagery, stamp_ns)
-        elif (localizer is None or localizer.waiting or not played) and (
-            true_pose := self._truth.at(stamp_ns)
-        ):
-            self.pipeline.localize_from(true_pose.offset(*self._offset), self._imagery, stamp_ns)
+        if self._given is not None and not self._started:
+            localizer.start(dataclasses.replace(self._given, stamp_ns=stamp_ns))
+            self._started = True
+        elif self._offset and localizer.last is None and (true_pose := self.truth.at(stamp_ns)):
+            localizer.start(Start(true_pose.offset(*self._offset), stamp_ns))

@@ -25,21 +25,23 @@ class Report:
         self._frames = tempfile.TemporaryFile("w+")  # noqa: SIM115
 
     def add(self, number: int, caption: str, pictures: Mapping[str, np.ndarray]) -> None:
-        sources = {name: _data_url(picture) for name, picture in pictures.items()}
+        sources = {name: data_url(picture) for name, picture in pictures.items()}
         frame = {"number": number, "caption": caption, "pictures": sources}
         print(json.dumps(frame), file=self._frames)
 
-    def write(self, path: Path, summary: Mapping[str, Any]) -> None:
+    def write(
+        self, path: Path, summary: Mapping[str, Any], route: Mapping[str, Any] | None = None
+    ) -> None:
         loader = jinja2.PackageLoader("gccg_ros.cli", "")
         template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
         self._frames.seek(0)
         with self._frames, atomic(path) as draft:
             frames = map(json.loads, self._frames)
-            page = template.stream(summary=summary, frames=frames, stride=self.stride)
+            page = template.stream(summary=summary, frames=frames, stride=self.stride, route=route)
             page.dump(str(draft), "utf-8")
 
 
-def _data_url(picture: np.ndarray) -> str:
+def data_url(picture: np.ndarray) -> str:
     if (scale := _MAX_WIDTH_PX / picture.shape[1]) < 1:
         picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     kind = "png" if picture.ndim == 2 else "jpeg"

@@ -9,6 +9,9 @@ from gccg_ros.cli.options import SOURCE_HELP, add_source_options, at_least
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help=SOURCE_HELP)
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
+    parser.add_argument(
+        "--record", type=Path, metavar="FILE.mcap", help="also write the results as ROS 2 messages"
+    )
     add_model_options(parser)
     add_map_options(parser)
     add_source_options(parser)
@@ -20,9 +23,9 @@ def add_map_options(parser: argparse.ArgumentParser) -> None:
     start.add_argument(
         "--prior-offset",
         metavar="EAST_M,NORTH_M,YAW_DEG",
-        help="start from the source's first pose plus this error (default: 10,-10,5)",
+        help="start from the source's first true pose plus this error (without GNSS: 10,-10,5)",
     )
-    start.add_argument("--start", metavar="LAT,LON,YAW_DEG", help="the first frame's rough pose")
+    start.add_argument("--start", metavar="LAT,LON[,YAW_DEG]", help="the first frame's rough pose")
 
 
 def add_model_options(parser: argparse.ArgumentParser, scans: bool = True) -> None:
@@ -45,8 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     from gccg_ros.cli.results import Results
 
     playback = Playback(arguments)
-    expected = playback.source.count(playback.frames)
-    results = Results(arguments.out, playback.source.name, playback.pipeline, expected)
+    results = Results(arguments.out, playback, arguments.record)
     try:
         for entry, frame, result in playback.play(results.skip):
             results.add(entry.number, frame, result)

@@ -9,7 +9,7 @@ from gccg_ros.cli.options import at_least
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, help="the new drive's folder")
     parser.add_argument("--count", type=at_least(1), default=80, help="frames (default: 80)")
-    parser.add_argument("--seed", type=at_least(0), default=0, help="decides light and traffic")
+    parser.add_argument("--seed", type=at_least(0), default=2, help="decides sun, walls, traffic")
     parser.add_argument("--reverse", action="store_true", help="drive the road the other way")
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.geometry import rigid
+from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.motion.trajectory import ACCELERATION
 
 CONFIRMED_WITHIN_M = 10.0
 MAX_ALONG_SIGMA_M, MAX_SIDEWAYS_SIGMA_M, MAX_YAW_SIGMA_DEG = 2.0, 0.8, 1.5
@@ -36,7 +38,8 @@ class Findings:
     """Whether a camera shows any ground."""
     motion_known: bool
     contradicted: bool
-    """Whether the last search plainly chose a pose that the odometry rules out."""
+    """Whether the last search plainly chose a pose that the odometry rules out, or GNSS has never
+    agreed with this one."""
     map_share: float
     height: float
     lead: float
@@ -83,7 +86,33 @@ class Fix:
     """3 x 3, of east and north in metres and yaw in radians, with the map's own error."""
     reason: Reason
     findings: Findings
+    twist: np.ndarray
+    """The speeds forward and sideways in m/s, and the yaw rate in rad/s."""
+    twist_covariance: np.ndarray
+    map_offset_m: np.ndarray
+    """How far east and north of the truth the imagery lies, by GNSS or a precise start."""
 
     @property
     def accepted(self) -> bool:
         return self.reason.accepted
+
+    def coasted(self, stamp_ns: int) -> tuple[GeoPose, np.ndarray]:
+        """The pose and its covariance at a later moment, if the twist stayed the same."""
+        duration_s, frame = abs(stamp_ns - self.stamp_ns) * 1e-9, LocalFrame(self.pose)
+        before = frame.to_local(self.pose)
+        after = before @ rigid.planar_exp(self.twist * duration_s)
+        east_m, north_m = after[:2, 3]
+        lever = np.array([[1, 0, -north_m], [0, 1, east_m], [0, 0, 1]])
+        turn = before[:3, :3]
+        covariance = (
+            lever @ self.covariance @ lever.T
+            + turn @ self.twist_covariance @ turn.T * duration_s**2
+        )
+        changed = np.diag(ACCELERATION[[0, 0, 2]] * duration_s**2 / 2) ** 2
+        return frame.to_earth(after), covariance + changed
+
+    def in_frame(self, frame: LocalFrame) -> tuple[np.ndarray, np.ndarray]:
+        """`frame_from_base`, and the covariance along that frame's axes."""
+        frame_from_base = frame.to_local(self.pose)
+        turn = rigid.from_planar(0, 0, rigid.yaw_of(frame_from_base) - self.pose.yaw_rad)[:3, :3]
+        return frame_from_base, turn @ self.covariance @ turn.T

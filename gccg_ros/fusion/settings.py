@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from gccg_ros.settings import Settings
+from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.settings import Settings, parse_numbers
 
 
 class FusionSettings(Settings):
@@ -19,3 +20,13 @@ class FusionSettings(Settings):
     start_yaw_deg: float = Field(
         default=10.0, ge=0, le=180, description="How far the start's heading may be from the truth."
     )
+    datum: str = Field(
+        default="", description="`LAT,LON` of the map frame's origin. Empty: the first start."
+    )
+
+    def map_frame_on_earth(self) -> LocalFrame | None:
+        return (
+            LocalFrame(GeoPose(*parse_numbers(self.datum, "datum", "LAT,LON")))
+            if self.datum
+            else None
+        )

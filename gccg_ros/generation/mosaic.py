@@ -4,9 +4,8 @@ Nothing is fused a second time. A pixel is the cell that had the best view of it
 lighting; and where no camera saw the place, the generated image that was made nearest to it.
 """
 
-import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -18,15 +17,13 @@ import numpy as np
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.generation.seen_ground import PLAIN_TONES, Tones, read_ground, toned
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import EMPTY, GENERATED, SEEN, Patch, resample
 from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 from gccg_ros.survey import layers
 
 PIXEL_M, TILE_PX = 0.2, 128
-MAX_CARRY_M = 100.0
-"""How far odometry may carry a known pose."""
 _MARGIN_PX = 48
 _MIN_GROUND_VIEW = 60
 """From farther than this code stands for, the camera smears the ground."""
@@ -152,34 +149,3 @@ def _thinned(parts: Sequence[_Kept]) -> Iterator[_Kept]:
     for generated in (False, True):
         own = [kept for kept in reversed(parts) if kept.generated == generated]
         yield from own[:: -(-len(own) // _MAX_IMAGES_A_TILE) or 1]
-
-
-def on_the_earth(stations: Sequence[Station], frame: LocalFrame) -> dict[int, np.ndarray]:
-    """`map_from_base` by number. A station without a pose borrows a neighbour's, if one is near."""
-    known = {n: frame.to_local(s.pose) for n, s in enumerate(stations) if s.pose is not None}
-    numbers, poses = list(known), {}
-    for number, station in enumerate(stations):
-        after = bisect.bisect_left(numbers, number)
-        apart_m = {
-            n: abs(stations[n].odometry.distance_m - station.odometry.distance_m)
-            for n in numbers[max(after - 1, 0) : after + 1]
-            if stations[n].reaches(station)
-        }
-        if apart_m and apart_m[nearest := min(apart_m, key=apart_m.__getitem__)] <= MAX_CARRY_M:
-            poses[number] = known[nearest] @ station.odometry.since(stations[nearest].odometry)[0]
-    return poses
-
-
-def by_odometry(
-    stations: Sequence[Station], map_from_start: np.ndarray, from_first: bool
-) -> dict[int, np.ndarray]:
-    """`map_from_base` in one unbroken stretch of odometry: the first, or else the longest."""
-    breaks = [not earlier.reaches(later) for earlier, later in itertools.pairwise(stations)]
-    stretches = [0, *itertools.accumulate(breaks)]
-    stretch = 0 if from_first else Counter(stretches).most_common(1)[0][0]
-    start = stations[stretches.index(stretch)].odometry
-    return {
-        n: map_from_start @ station.odometry.since(start)[0]
-        for n, station in enumerate(stations)
-        if stretches[n] == stretch
-    }

@@ -71,8 +71,8 @@ class TransformBuffer:
         up_target, up_source = self._branches(target, source)
         return up_target + up_source[-2::-1]
 
-    def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray:
-        """`target_from_source` at the stamp."""
+    def lookup(self, target: str, source: str, stamp_ns: int | None) -> np.ndarray:
+        """`target_from_source` at the stamp; or for None, by each link's newest transform."""
         poses = []
         for branch in self._branches(target, source):
             poses.append(np.eye(4))
@@ -91,11 +91,11 @@ class TransformBuffer:
             )
         return up_target[: up_target.index(common) + 1], up_source[: up_source.index(common) + 1]
 
-    def _at(self, child: str, stamp_ns: int) -> np.ndarray:
+    def _at(self, child: str, stamp_ns: int | None) -> np.ndarray:
         link = self._links[child]
         stamps_ns, poses = link.stamps_ns, link.parent_from_child
-        if link.static:
-            return poses[0]
+        if link.static or stamp_ns is None:
+            return poses[-1]
         if not stamps_ns[0] <= stamp_ns <= stamps_ns[-1]:
             raise TransformError(
                 f"The transform from '{link.parent}' to '{child}' is known from "

@@ -8,7 +8,7 @@ import numpy as np
 
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
-from gccg_ros.geometry.geodesy import LocalFrame
+from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import SEEN
 from gccg_ros.maps.sheet import MAX_PIXEL_M, Sheet
@@ -22,9 +22,11 @@ class Imagery(Protocol):
 class AerialMap:
     """Only the window under the grid is ever read, so a map's size costs no memory."""
 
-    def __init__(self, sheets_under: Callable[[np.ndarray, np.ndarray], Iterable[Sheet]]) -> None:
+    def __init__(
+        self, sheets_under: Callable[[np.ndarray, np.ndarray], Iterable[Sheet]], centre: GeoPose
+    ) -> None:
         """`sheets_under` is given longitudes and latitudes; the first sheet over a cell wins."""
-        self._sheets_under = sheets_under
+        self._sheets_under, self.centre = sheets_under, centre
 
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
         size = grid.size_px

@@ -34,7 +34,7 @@ def open_map(name: str, tile_centres: Callable[[], Mapping[str, GeoPose]] = dict
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
     if levels := [e for e in entries if e.is_dir() and e.name.isdecimal() and int(e.name) < 26]:
         sheet = XyzSheet(max(levels, key=lambda level: int(level.name)))
-        return AerialMap(lambda *_: [sheet])
+        return AerialMap(lambda *_: [sheet], sheet.somewhere)
     named = {e: _FORD_TILE.fullmatch(e.stem) for e in entries if e.suffix.lower() == ".png"}
     if centres := {e: GeoPose(*map(float, m.groups())) for e, m in named.items() if m}:
         return _centred(centres, FORD_TILE_PIXEL_M)
@@ -69,7 +69,8 @@ def _rasters(names: Sequence[str]) -> AerialMap:
         touching = (low_deg <= corners.max(axis=0)) & (high_deg >= corners.min(axis=0))
         return [sheets[i] for i in np.flatnonzero(touching.all(axis=1))]
 
-    return AerialMap(sheets_under)
+    lon_deg, lat_deg = (low_deg.min(axis=0) + high_deg.max(axis=0)) / 2
+    return AerialMap(sheets_under, GeoPose(lat_deg, lon_deg))
 
 
 def _centred(centres: Mapping[Path, GeoPose], pixel_m: float) -> AerialMap:
@@ -81,4 +82,4 @@ def _centred(centres: Mapping[Path, GeoPose], pixel_m: float) -> AerialMap:
         apart_deg[:, 0] *= np.cos(np.radians(lat_deg.mean()))
         return [sheets[i] for i in np.argsort(np.hypot(*apart_deg.T))[:_NEAREST_TILES]]
 
-    return AerialMap(sheets_under)
+    return AerialMap(sheets_under, GeoPose(*np.median(centres_deg, axis=0)[::-1]))

@@ -29,6 +29,13 @@ class XyzSheet:
         self._tile_px = len(_tile(example))
         self.size_px = (self._tile_px << int(level.name),) * 2
         self._flipped = (level.parent / "tilemapresource.xml").exists()  # gdal2tiles' default, TMS.
+        named = [name for name in (example.parent.name, example.stem) if name.isdecimal()]
+        x, y = (np.array([*named, 0, 0][:2], float) + 0.5) / 2 ** int(level.name) - 0.5
+        lon_deg, lat_deg = _TO_MERCATOR.transform(
+            x * _WORLD_M, y * _WORLD_M * (1 if self._flipped else -1), direction="INVERSE"
+        )
+        self.somewhere = GeoPose(lat_deg, lon_deg)
+        """The middle of one of its tiles."""
 
     def pixels(self, lon_deg: np.ndarray, lat_deg: np.ndarray) -> np.ndarray:
         x_m, y_m = _TO_MERCATOR.transform(lon_deg, lat_deg)

@@ -1,5 +1,6 @@
 """The peaks of a search, each placed below a cell and with a covariance from its shape."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -39,7 +40,7 @@ def search_map(
     pose, lead = best
     match = _modes(correlate(template, window_at, Search(pose, yaw_rad=2 * YAW_STEP_RAD)))
     same = match.modes and math.dist(match.modes[0].map_from_base[:2, 3], pose[:2, 3]) < _APART_M
-    return Match(match.modes, min(match.lead, lead) if same else 0.0)
+    return dataclasses.replace(match, lead=min(match.lead, lead) if same else 0.0)
 
 
 def _modes(surfaces: Iterable[Surface]) -> Match:
@@ -53,9 +54,8 @@ def _modes(surfaces: Iterable[Surface]) -> Match:
         for peak, height in zip(peaks, heights, strict=True)
         if height > heights[0] - _MAX_DROP
     ]
-    # A best score at the rim of the search may be the flank of a peak outside it.
-    lead = 0.0 if found[0] is None else _lead(heights)
-    return Match(tuple(mode for mode in found if mode is not None), lead)
+    modes, at_rim = tuple(mode for mode in found if mode is not None), found[0] is None
+    return Match(modes, 0.0 if at_rim else _lead(heights), at_rim=at_rim)
 
 
 def _best(surfaces: Iterable[Surface]) -> tuple[np.ndarray, float] | None:

@@ -79,3 +79,5 @@ class Match:
     stretch_lead: Callable[[], float] = lambda: 0.0
     """The lesser of the leads that the survey's front and its rear, each alone, give that mode.
     A chance likeness rarely holds for both. It is worked out when asked for."""
+    at_rim: bool = False
+    """Whether the best score lay at the rim of the search, as the flank of a peak beyond it may."""

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gccg_ros.geometry import rigid
+from gccg_ros.motion.own_motion import OwnMotion, stops_dead, with_turn
 from gccg_ros.motion.registration import Cloud, Registration, register, thinned
-from gccg_ros.motion.trajectory import SPLICE_SIGMA, UNKNOWN_RATE, Odometry
+from gccg_ros.motion.trajectory import ACCELERATION, SPLICE_SIGMA, UNKNOWN_RATE, Odometry
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.sensors.sweep import Sweep
 
@@ -21,16 +22,12 @@ _KEPT_FIT_SHARE, _FIT_LOST_PER_M = 0.8, 0.02
 """A fit that falls faster than this is of long walls alone, at a wrong place along them."""
 _MAX_JOLT_M = 0.2
 _GUESS_SPACING_M, _MAX_GUESSES_A_SIDE = 1.0, 6
-_MAX_SPEED_M_S = 90.0
-"""Faster than this, the vehicle's odometry has been reset."""
+_SAME_RETURN_M = 0.05
 
 _MIN_MOVE_M = 0.05
 """Less is not yet counted as way, or the noise of a standstill would add up to metres."""
 _SCAN_DRIFT = np.array([0.015, 0.015, math.radians(0.02)])
-_WHEEL_DRIFT = np.array([0.05, 0.03, math.radians(0.15)])
 """Standard deviations of x, y and yaw after one metre. They grow with the root of the way."""
-_ACCELERATION = np.array([2.0, 1.0, math.radians(8)])
-"""Standard deviations of the changes of forward speed, sideways speed and yaw rate in a second."""
 _LEVELLING_M = 300.0
 """Over this distance, roads are taken to be level on average."""
 _MAX_SLOPE_RAD = math.radians(20)
@@ -51,7 +48,7 @@ class _Coasting:
     sigma: np.ndarray
 
     def after(self, duration_s: float) -> "_Coasting":
-        rate_sigma = np.minimum(self.rate_sigma + _ACCELERATION * duration_s, UNKNOWN_RATE)
+        rate_sigma = np.minimum(self.rate_sigma + ACCELERATION * duration_s, UNKNOWN_RATE)
         return _Coasting(rate_sigma, self.sigma + (self.rate_sigma + rate_sigma) / 2 * duration_s)
 
     def left_in(self, unmeasured: np.ndarray) -> "_Coasting":
@@ -78,7 +75,9 @@ class MotionEstimator:
         self.twist_per_s = np.zeros(6)
         """Of the base frame, over the last step."""
         self._last: Odometry | None = None
-        self._last_wheels: np.ndarray | None = None
+        self.frozen = False
+        """Whether the newest sweep repeats the one before it."""
+        self._own, self._gap_ns, self._plain = OwnMotion(), 100_000_000, False
         self._last_points_m, self._counted_at_m = np.zeros((3, 0)), np.zeros(3)
         self._coasting = _Coasting(UNKNOWN_RATE, np.zeros(3))
         self._fit = 0.0
@@ -89,18 +88,35 @@ class MotionEstimator:
 
     def step(self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray) -> Odometry:
         """`base_from_ground` has z normal to the ground, and x along the way of travel."""
-        # About the LiDAR, so that the result does not depend on where the base frame is.
-        base_from_lidar = rigid.rigid(
-            base_from_ground[:3, :3], frame.scans[0].base_from_lidar[:3, 3]
-        )
+        base_from_lidar = _about_the_lidar(frame, base_from_ground)
         up = _up(base_from_ground[:3, 2], frame.odom_from_base)
         if self._last is None:
             self._last = Odometry(frame.stamp_ns, _levelled(np.eye(4), up, 1.0))
             self._stray = self._place(sweep, base_from_lidar, self._last)
+            self._own.guess(frame, 1.0, 0.0, 0.0)
         else:
             self._last = self._advance(self._last, frame, sweep, base_from_lidar, up)
-        self._last_wheels, self._last_points_m = frame.odom_from_base, sweep.points_base_m
+        self._last_points_m = sweep.points_base_m
         return self._last
+
+    def survives_time_going_back(
+        self, frame: Frame, sweep: Sweep, base_from_ground: np.ndarray
+    ) -> bool:
+        """If the scan is plainly the next one, only the clock has stepped, and `step` can go on."""
+        base_from_lidar, last = _about_the_lidar(frame, base_from_ground), self._last
+        if last is None or frame.stamp_ns == last.stamp_ns:
+            return False
+        due = last.odom_from_base @ _arc(self.twist_per_s * self._gap_ns * 1e-9) @ base_from_lidar
+        cloud, min_fit = self._cloud(sweep, base_from_lidar), _KEPT_FIT_SHARE * self._fit
+        target, found = self._register(cloud, [due], last.stamp_ns, min_fit)
+        if target is None or found is None or found.hold.min() < _MIN_HOLD:
+            return False
+        if math.dist((target.odom_from_lidar @ found.target_from_source)[:3, 3], due[:3, 3]) > 0.3:
+            return False
+        then_ns = frame.stamp_ns - self._gap_ns
+        self._last, self._stray = dataclasses.replace(last, stamp_ns=then_ns), None
+        self._previous = self._previous and dataclasses.replace(self._previous, stamp_ns=then_ns)
+        return True
 
     def _advance(
         self,
@@ -110,16 +126,20 @@ class MotionEstimator:
         base_from_lidar: np.ndarray,
         up: np.ndarray,
     ) -> Odometry:
-        gap_s = (frame.stamp_ns - last.stamp_ns) * 1e-9
+        self._gap_ns = frame.stamp_ns - last.stamp_ns
+        gap_s, speed_m_s = self._gap_ns * 1e-9, float(np.linalg.norm(self.twist_per_s[:3]))
         speed_unknown = self._coasting.rate_sigma[0] >= UNKNOWN_RATE[0]
         coasting = self._coasting.after(gap_s)
-        wheels = self._wheel_step(frame.odom_from_base, gap_s)
-        coasted = last.odom_from_base @ _arc(self.twist_per_s * gap_s) @ base_from_lidar
+        wheels, turn_rad, own_variance = self._own.guess(
+            frame, gap_s, speed_m_s, self._coasting.rate_sigma[0]
+        )
+        arc = _arc(self.twist_per_s * gap_s)
+        arc = arc if turn_rad is None else with_turn(arc, turn_rad)
+        coasted = last.odom_from_base @ arc @ base_from_lidar
         predicted = coasted if wheels is None else last.odom_from_base @ wheels @ base_from_lidar
 
-        cloud = None
-        if not np.array_equal(sweep.points_base_m, self._last_points_m):  # A frozen LiDAR.
-            cloud = self._cloud(sweep, base_from_lidar)
+        self.frozen = self._repeats(sweep, stops_dead(speed_m_s, gap_s))
+        cloud = None if self.frozen else self._cloud(sweep, base_from_lidar)
         guesses = _along_the_way(predicted, 2 * coasting.sigma[0] if wheels is None else 0.0)
         if math.dist(predicted[:3, 3], coasted[:3, 3]) > _GUESS_SPACING_M / 2:
             guesses.append(coasted)
@@ -130,6 +150,9 @@ class MotionEstimator:
         loose = found is None or bool(found.hold.min() < _PLAIN_HOLD)
         if target is not None and found is not None:
             odom_from_lidar, scanned = _blended(predicted, target, found, _MIN_HOLD)
+            if last.measured and target is not self._stray and found.hold.max() >= _MIN_HOLD:
+                by_scans = odom_from_lidar @ rigid.inverse(base_from_lidar)
+                self._own.learn(rigid.inverse(last.odom_from_base) @ by_scans, not loose)
             if loose and (wheels is not None or not speed_unknown):
                 surprise = rigid.to_planar(rigid.inverse(predicted) @ odom_from_lidar)
             if wheels is not None and (
@@ -147,16 +170,29 @@ class MotionEstimator:
         rest = np.eye(3) - scanned
         # Where the scans hold little, a surprise is as likely to be their error as news.
         covariance, slip_m = scanned * _SCAN_DRIFT**2 * moved_m + np.outer(surprise, surprise), 0.0
+        covariance += rest @ np.diag(own_variance) @ rest
+        # Scans that held well until now, and fit nothing all at once, may be of another place.
+        broken = self._plain and cloud is not None and gap_s <= _MAX_REGISTERED_GAP_S
         if wheels is not None:
-            covariance += rest * np.outer(_WHEEL_DRIFT, _WHEEL_DRIFT) * moved_m
             self._coasting = _Coasting(np.zeros(3), np.zeros(3))
         else:
+            rest[2, 2] *= turn_rad is None
             guessed, slip_m = coasting.since(self._coasting, rest)
             covariance, self._coasting = covariance + guessed, coasting.left_in(rest)
-            if self._key and target is not None and target is self._stray:
-                # These scans fit each other, but none before them.
-                covariance += np.diag(SPLICE_SIGMA**2)
-                slip_m += SPLICE_SIGMA[0]
+        if (
+            self._key
+            and target is not None
+            and target is self._stray
+            and (broken or wheels is None)
+        ):
+            # These scans fit each other, but none before them.
+            covariance += np.diag(SPLICE_SIGMA**2)
+            slip_m += SPLICE_SIGMA[0]
+        measured = slip_m == 0 and not (broken and found is None)
+        if found is not None:
+            self._plain = bool(found.hold.min() >= _MIN_HOLD)
+        elif gap_s > _MAX_REGISTERED_GAP_S or not self._recent(self._previous, frame.stamp_ns):
+            self._plain = False
         # A step that makes up for coasting is no velocity.
         if wheels is not None or (target is not None and self._stray in (None, target)):
             self.twist_per_s = _twist(step) / gap_s
@@ -169,7 +205,8 @@ class MotionEstimator:
             last.distance_m + moved_m,
             last.loose_m + moved_m * loose,
             last.slip_m + slip_m,
-            measured=slip_m == 0,
+            measured,
+            self._own.crab_rad,
         )
         if cloud is not None:
             if speed_unknown and sweep.offsets_s is not None:
@@ -178,11 +215,18 @@ class MotionEstimator:
             self._remember(placed, odom_from_lidar, target, found)
         return odometry
 
-    def _wheel_step(self, odom_from_base: np.ndarray | None, gap_s: float) -> np.ndarray | None:
-        if odom_from_base is None or self._last_wheels is None:
-            return None
-        step = rigid.inverse(self._last_wheels) @ odom_from_base
-        return step if np.linalg.norm(step[:3, 3]) <= _MAX_SPEED_M_S * gap_s else None
+    def _repeats(self, sweep: Sweep, too_fast_to_stop: bool) -> bool:
+        """Exactly; or nearly, where that cannot be a standstill or a featureless way."""
+        now_m, before_m = sweep.points_base_m, self._last_points_m
+        if now_m.shape != before_m.shape:
+            return False
+        alike = np.abs(now_m[:, ::50] - before_m[:, ::50]).max(axis=0) < _SAME_RETURN_M
+        suspect = self.frozen or (self._plain and too_fast_to_stop)
+        return np.array_equal(now_m, before_m) or bool(suspect and alike.mean() > 0.98)
+
+    @staticmethod
+    def _recent(scan: _PlacedCloud | None, stamp_ns: int) -> bool:
+        return scan is not None and stamp_ns - scan.stamp_ns <= _MAX_REGISTERED_GAP_S * 1e9
 
     def _cloud(self, sweep: Sweep, base_from_lidar: np.ndarray) -> Cloud | None:
         points_base_m = sweep.deskewed(self.twist_per_s).points_base_m
@@ -198,14 +242,10 @@ class MotionEstimator:
         self, cloud: Cloud | None, guesses: list[np.ndarray], stamp_ns: int, min_fit: float
     ) -> tuple[_PlacedCloud | None, Registration | None]:
         """To the first that fits of the key scan, the last one that fitted, and the very last."""
-
-        def recent(scan: _PlacedCloud | None) -> bool:
-            return scan is not None and stamp_ns - scan.stamp_ns <= _MAX_REGISTERED_GAP_S * 1e9
-
         if cloud is None:
             return None, None
-        targets = [self._key, self._previous] if recent(self._previous) else []
-        targets += [self._stray] if recent(self._stray) else []
+        targets = [self._key, self._previous] if self._recent(self._previous, stamp_ns) else []
+        targets += [self._stray] if self._recent(self._stray, stamp_ns) else []
         for target in {id(target): target for target in targets if target}.values():
             target_from_odom = rigid.inverse(target.odom_from_lidar)
             found = register(target.cloud, cloud, [target_from_odom @ each for each in guesses])
@@ -230,6 +270,11 @@ class MotionEstimator:
                 pose = placed.odom_from_lidar @ now_from_target
                 self._key = dataclasses.replace(target, odom_from_lidar=pose)
         self._previous, self._stray, self._fit = placed, None, found.fit
+
+
+def _about_the_lidar(frame: Frame, base_from_ground: np.ndarray) -> np.ndarray:
+    """A level frame at the LiDAR, so that nothing depends on where the base frame is."""
+    return rigid.rigid(base_from_ground[:3, :3], frame.scans[0].base_from_lidar[:3, 3])
 
 
 def _along_the_way(pose: np.ndarray, reach_m: float) -> list[np.ndarray]:

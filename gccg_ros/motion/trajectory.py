@@ -13,6 +13,8 @@ MAX_SLIP_M = 0.6
 """After this much unmeasured motion, earlier views no longer line up with new ones."""
 UNKNOWN_RATE = np.array([15.0, 5.0, np.radians(20)])
 """Standard deviations of forward speed, sideways speed and yaw rate, where nothing is known."""
+ACCELERATION = np.array([2.0, 1.0, np.radians(8)])
+"""Standard deviations of their changes in a second."""
 SPLICE_SIGMA = np.array([6.0, 6.0, np.radians(6)])
 """Of x, y and yaw, where a scan does not fit those before it: a stretch may have been cut out."""
 _KEPT_POSES = 600
@@ -38,6 +40,8 @@ class Odometry:
     """The sum of the standard deviations of the steps that no sensor measured."""
     measured: bool = True
     """Whether a sensor measured the last step."""
+    crab_rad: float = 0.0
+    """By how much the sensors seem to be turned on the base frame."""
 
     def since(self, earlier: "Odometry") -> tuple[np.ndarray, np.ndarray]:
         """Planar `earlier_from_now`, and its covariance about the base frame now."""
@@ -45,9 +49,7 @@ class Odometry:
         motion = rigid.inverse(rigid.planar(earlier.odom_from_base)) @ odom_from_now
         to_base = rigid.adjoint(rigid.inverse(odom_from_now))
         added = self.covariance - earlier.covariance
-        return motion, to_base @ (
-            added if self.stamp_ns >= earlier.stamp_ns else -added
-        ) @ to_base.T
+        return motion, to_base @ (added if np.trace(added) >= 0 else -added) @ to_base.T
 
 
 class Trajectory:

@@ -16,7 +16,7 @@ from gccg_ros.surveyor import Observation
 
 FORMAT = "gccg_ros handover 1"
 _MAX_BYTES = 1 << 28
-_PLAIN = ("epoch", "scans", "lit", "calibration_bad")
+_PLAIN = ("epoch", "scans", "lit", "calibration_bad", "began_ns", "checksum")
 
 
 @dataclass(frozen=True)

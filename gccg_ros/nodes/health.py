@@ -10,6 +10,10 @@ _LOG_EVERY_S = 5.0
 _ERROR_LASTS_S = 2.0
 
 
+class Fault(str):
+    """A problem that is an ERROR, such as a dead sensor or a lost pose. Others are warnings."""
+
+
 class Health:
     def __init__(self, name: str, logger: Any) -> None:
         self._name, self._logger = name, logger
@@ -20,12 +24,18 @@ class Health:
     def fail(self, reason: str) -> None:
         """One frame is lost."""
         self.counts["failed"] += 1
+        self.report(reason)
+
+    def report(self, reason: str) -> None:
+        """An error that lasts for a moment."""
         self._last_error, self._failed_s = reason, time.monotonic()
         if self._due("error"):
             self._logger.error(reason)
 
     def status(self, values: dict[str, object], problems: list[str]) -> DiagnosticStatus:
         level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
+        if any(isinstance(problem, Fault) for problem in problems):
+            level = DiagnosticStatus.ERROR
         if problems and self._due("warning"):
             self._logger.warning(" ".join(problems))
         if time.monotonic() - self._failed_s < _ERROR_LASTS_S:

@@ -1,4 +1,4 @@
-"""Matches the survey to aerial imagery, and publishes the poses that it can vouch for."""
+"""Matches the survey to aerial imagery, and publishes the pose and whether it can vouch for it."""
 
 import dataclasses
 
@@ -10,9 +10,15 @@ from gccg_ros.matching.matcher import Matcher
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.fix_outputs import FixOutputs
 from gccg_ros.nodes.handover import Handover
+from gccg_ros.nodes.health import Fault
+from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.hop import HopInput
+from gccg_ros.nodes.map_outputs import MapOutputs
 from gccg_ros.nodes.settings import LocalizerSettings
 from gccg_ros.nodes.start_inputs import StartInputs
+
+_FIRST_SEARCH_M = 100.0
+"""A pose that has not been found within this way counts as lost."""
 
 
 class LocalizerNode(BaseNode[LocalizerSettings]):
@@ -23,19 +29,24 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         matcher = Matcher(self.settings, self.settings, self.get_logger().info)
         self._localizer = Localizer(matcher, open_map(self.settings.map), self.settings)
         self._last: Fix | None = None
-        self._epoch = ""
-        self._outputs = FixOutputs(self)
-        self._starts = StartInputs(self, self._localizer)
+        transforms = HeardTransforms(self)
+        self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)
+        self._starts = StartInputs(self, self._localizer, self._map, transforms)
         self.input = HopInput(self, "overhead/layers", self._locate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.input.inspect()
         if self._localizer.waiting:
-            problems.append("There is no start. Set `start`, or publish initialpose or start_fix.")
-        if (fix := self._last) is not None:
+            problems.append("There is no start. Set `start`, or publish initialpose or GNSS fixes.")
+        if self._starts.gnss.received:  # The map carries on without it, so that is no fault.
+            problems.append(self._starts.gnss.silence())
+        if (fix := self._last) is not None and (tracker := self._localizer.tracker) is not None:
             values |= {"stamp (ns)": fix.stamp_ns, "reason": fix.reason.value}
             values |= dataclasses.asdict(fix.findings)
-            problems += [] if fix.accepted else [f"No pose: {fix.reason.value}."]
+            values["map offset east, north (m)"] = fix.map_offset_m.round(2).tolist()
+            if not fix.accepted:
+                lost = self.health.counts["published"] or tracker.way_m > _FIRST_SEARCH_M
+                problems.append((Fault if lost else str)(f"No pose: {fix.reason.value}."))
         return values, [problem for problem in (*problems, self._outputs.problem) if problem]
 
     def close(self) -> None:
@@ -46,14 +57,11 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         try:
             if handover.overhead is None:
                 raise FrameError("overhead/layers does not come from a generator. Remap it.")
-            tracker, observation = self._localizer.tracker, handover.observation
-            self._last = fix = self._localizer.locate(observation, handover.overhead)
-            if self._localizer.tracker is not tracker or observation.epoch != self._epoch:
-                self._outputs.forget()
-            self._epoch = observation.epoch
-            if fix is not None and self._starts.frame and not self.input.is_obsolete(handover):
-                self._outputs.publish(fix, self._starts.frame, handover.base_frame)
-                counts = self.health.counts
+            self._starts.base_frame = handover.base_frame
+            self._last = fix = self._localizer.locate(handover.observation, handover.overhead)
+            if fix is not None and self._map.frame and not self.input.is_obsolete(handover):
+                self._outputs.publish(fix, self._map.frame, handover.base_frame)
+                self._map.vehicle, counts = fix.pose, self.health.counts
                 counts["published"] += fix.accepted
                 counts["rejected"] += not fix.accepted
                 counts["rejected in a row"] = 0 if fix.accepted else counts["rejected in a row"] + 1

@@ -12,11 +12,11 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import GeoPose, parse_offset
+from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, GeoPose, parse_offset
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.settings import ReplaySettings
-from gccg_ros.recordings.bag_truth import EARTH_FRAME
+from gccg_ros.recordings.bag_topics import EARTH_FRAME
 from gccg_ros.recordings.frame_messages import TF_STATIC, Outgoing, frame_messages
 from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.track import Track
@@ -34,21 +34,27 @@ class ReplayNode(BaseNode[ReplaySettings]):
         if not settings.source:
             raise GccgError("Set the parameter `source` to a KITTI drive, a Ford log or a bag.")
         self._frames = parse_frames(settings.frames)
-        self._source = open_source(Path(settings.source), settings)
+        offset = "" if settings.prior_offset == "none" else settings.prior_offset
+        self._source = open_source(Path(settings.source), settings, offset not in ("", "auto"))
+        if offset == "auto":
+            offset = "" if self._source.has_gnss else DEFAULT_OFFSET
         try:
             self._truth = self._source.truth()
         except GccgError as error:
-            if settings.prior_offset:
+            if offset:
                 raise
             self.get_logger().warning(f"Replaying without ground_truth. {error}")
             self._truth = Track([])
-        if settings.prior_offset and not len(self._truth):
-            raise GccgError(
-                "The source has no true pose to start from. Give the localizer `start`."
-            )
+        if offset and not len(self._truth):
+            if settings.prior_offset != "auto":
+                raise GccgError(
+                    "The source has no true pose to start from. Give the localizer `start`."
+                )
+            offset = ""
+        self._mounts: dict[str, Any] = {}
         self._offset = None
-        if settings.prior_offset:
-            self._offset = parse_offset(settings.prior_offset, "prior_offset")
+        if offset:
+            self._offset = parse_offset(offset, "prior_offset")
             self._start = self.create_publisher(
                 PoseWithCovarianceStamped, "initialpose", wire.LATCHED
             )
@@ -93,8 +99,10 @@ class ReplayNode(BaseNode[ReplaySettings]):
             except FrameError as error:
                 self.health.fail(f"Frame {entry.number} skipped: {error}")
                 continue
+            for fault in frame.faults:
+                self.health.report(fault)
             stamp_ns, truth = frame.stamp_ns, self._truth.at(frame.stamp_ns)
-            messages = list(frame_messages(frame, truth))
+            messages = list(frame_messages(frame, truth, self._mounts))
             self._advertise(messages)
             if self._offset is not None and truth is not None:
                 self._publish_start(stamp_ns, truth, *self._offset)
@@ -121,7 +129,11 @@ class ReplayNode(BaseNode[ReplaySettings]):
                 message_class = getattr(importlib.import_module(module), name)
                 self._topics[topic] = self.create_publisher(message_class, topic, qos)
         if at_start:
-            inputs = [self._topics[topic] for topic in ("image", "camera_info", "points")]
+            inputs = [
+                self._topics[topic]
+                for topic in ("image", "camera_info", "points")
+                if topic in self._topics
+            ]
             inputs += [self._start] if self._offset is not None else []
             self._wait_for(lambda: all(p.get_subscription_count() for p in inputs), "subscribers")
             conditions, layers = map(self.resolve_topic_name, ("conditions", "overhead/layers"))

@@ -18,7 +18,8 @@ class SynchronizerSettings(SensorSettings, SurveySettings, ModelChoice):
         default=("image",),
         min_length=1,
         description="Cameras. The first anchors the grid. Each one's info is the `camera_info` "
-        "beside it, unless that name is remapped.",
+        "beside it, unless that name is remapped. If this is left alone and `image` is not "
+        "remapped, every calibrated camera in the namespace is used.",
     )
     cloud_topics: tuple[str, ...] = Field(default=("points",), min_length=1, description="LiDARs.")
     reliability: Literal["auto", "reliable", "best_effort"] = Field(
@@ -39,10 +40,8 @@ class GeneratorSettings(GenerationSettings):
 
 class LocalizerSettings(BackendSettings, FusionSettings, MatchingSettings):
     start: str = Field(
-        default="", description="`LAT,LON,YAW_DEG` of the base frame, with yaw from true east."
-    )
-    datum: str = Field(
-        default="", description="`LAT,LON` of the map frame's origin. Empty: the first start."
+        default="",
+        description="`LAT,LON,YAW_DEG` of the base frame, with yaw from true east; or `LAT,LON`.",
     )
     map_frame: str = Field(default="map", min_length=1, description="East-north-up at the datum.")
     odom_frame: str = Field(default="odom", min_length=1, description="The odometry's frame.")
@@ -66,7 +65,7 @@ class ReplaySettings(SourceSettings):
     prior_offset: str = Field(
         default="",
         description="`EAST_M,NORTH_M,YAW_DEG`: publish the first true pose plus this error on "
-        "`initialpose`.",
+        "`initialpose`. `auto`: `10,-10,5` unless the source has GNSS. Empty or `none`: no start.",
     )
     frames: str = Field(default=":", description="`A:B`: from frame A up to before frame B.")
     rate: float = Field(default=1.0, gt=0, description="The speed, as a multiple of real time.")

@@ -7,7 +7,28 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from gccg_ros.nodes.health import Fault
+from gccg_ros.sensors.ego_motion import named_as_truth
+
 _SILENCE_S = 2.0
+
+
+def is_remapped(node: Node, topic: str) -> bool:
+    return node.resolve_topic_name(topic) != node.resolve_topic_name(topic, only_expand=True)
+
+
+def published_nearby(node: Node, types: Sequence[type]) -> list[str]:
+    """The topics of those types within the node's namespace."""
+    wanted, prefix = {_name_of(kind) for kind in types}, node.get_namespace().rstrip("/") + "/"
+    return [
+        topic
+        for topic, kinds in node.get_topic_names_and_types()
+        if topic.startswith(prefix) and wanted & {*kinds} and node.count_publishers(topic)
+    ]
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
 
 
 class MatchedSubscription:
@@ -20,10 +41,16 @@ class MatchedSubscription:
         types: Sequence[type],
         callback: Callable[[Any], None],
         reliability: str = "auto",
+        others_but: Sequence[str] | None = None,
     ) -> None:
-        self.topic = node.resolve_topic_name(topic)
+        """With `others_but`, a topic that is not remapped and has no publisher gives way to the
+        only other one of its type, not counting those."""
+        self.topic, self.received = node.resolve_topic_name(topic), 0
+        self._excluded = None
+        if others_but is not None and not is_remapped(node, topic):
+            self._excluded = {node.resolve_topic_name(name) for name in others_but}
         self._node, self._callback, self._reliability = node, callback, reliability
-        self._types = {f"{t.__module__.partition('.')[0]}/msg/{t.__name__}": t for t in types}
+        self._types = {_name_of(kind): kind for kind in types}
         self._subscription: Any = None
         self._terms: tuple[str, bool, bool] | None = None
         self._mismatch = ""
@@ -31,6 +58,12 @@ class MatchedSubscription:
         self._count, self._counted_since_s = 0, time.monotonic()
 
     def refresh(self) -> None:
+        if self._excluded is not None and self._subscription is None:
+            found = {*published_nearby(self._node, list(self._types.values()))} - self._excluded
+            found = {topic for topic in found if not named_as_truth(topic)}
+            if len(found) == 1 and not self._node.count_publishers(self.topic):
+                (self.topic,) = found
+                self._node.get_logger().info(f"Using {self.topic}, the only one of its type.")
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         fitting = [p for p in publishers if p.topic_type in self._types]
         self._mismatch = ""
@@ -54,6 +87,9 @@ class MatchedSubscription:
             self._terms = terms
 
     def problem(self) -> str:
+        return Fault(self.silence())
+
+    def silence(self) -> str:
         silent_s = time.monotonic() - self._heard_s
         if silent_s > _SILENCE_S:
             return self._mismatch or f"{self.topic} is stale: nothing for {silent_s:.0f} s."
@@ -79,5 +115,5 @@ class MatchedSubscription:
 
     def _receive(self, message: Any) -> None:
         self._heard_s = time.monotonic()
-        self._count += 1
+        self._count, self.received = self._count + 1, self.received + 1
         self._callback(message)

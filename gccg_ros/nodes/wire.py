@@ -50,10 +50,17 @@ def publish_if_wanted(publisher: Any, pixels: np.ndarray, head: Header) -> None:
         publisher.publish(image_message(pixels, head))
 
 
-def ground_cloud(image: np.ndarray, covered: np.ndarray, grid: Grid, head: Header) -> PointCloud2:
+def ground_cloud(
+    image: np.ndarray,
+    covered: np.ndarray,
+    grid: Grid,
+    head: Header,
+    origin_m: tuple[float, ...] = (0, 0, 0),
+) -> PointCloud2:
     """The picture as coloured points on the ground, which RViz can show with no plugin."""
     points = np.zeros((np.count_nonzero(covered), 4), "<f4")
     points[:, :2] = np.dstack(grid.cell_centres_m())[covered]
+    points[:, :3] += origin_m
     points.view(np.uint8)[:, 12:15] = image[covered][:, ::-1]
     fields = [
         PointField(name=name, offset=4 * column, datatype=PointField.FLOAT32, count=1)

@@ -1,4 +1,4 @@
-"""A user's bag. Its frames are its image-cloud pairs, numbered from 0."""
+"""A user's bag. Its frames are its first LiDAR's sweeps, numbered from 0."""
 
 import itertools
 import logging
@@ -26,8 +26,9 @@ _log = logging.getLogger(__name__)
 class BagSource:
     def __init__(self, bag: Bag, settings: SourceSettings) -> None:
         self.bag, self.name, self._settings = bag, bag.path.name, settings
-        self.topics = self._find_topics()
         self._calibration = self._read_calibration()
+        self.topics = self._find_topics()
+        self.has_gnss = self.topics.gnss is not None
         self._infos = self._given_infos()
         for image in self.topics.images:
             if image not in self._infos and image not in self.topics.infos:
@@ -37,8 +38,7 @@ class BagSource:
                 )
 
     def count(self, frames: range) -> int:
-        readings = self.topics.images + self.topics.clouds
-        most = min(self.bag.topics[topic].count for topic in readings if topic in self.bag.topics)
+        most = self.bag.topics[self.topics.clouds[0]].count
         return len(range(frames.start, min(frames.stop, most)))
 
     def entries(self, frames: range) -> Iterator[Entry]:
@@ -62,7 +62,7 @@ class BagSource:
         assembler = self.assembler()
         cloud = self.bag.first(self.topics.clouds[0])
         base_frame = assembler.base_frame(cloud.header.frame_id if cloud else "")
-        return read_truth(self.bag, self._settings.truth_topics, assembler.transforms, base_frame)
+        return read_truth(self.bag, self._settings, assembler.transforms, base_frame)
 
     def tile_centres(self) -> dict[str, GeoPose]:
         return {}
@@ -70,7 +70,10 @@ class BagSource:
     def assembler(self) -> FrameAssembler:
         """A fresh one that knows the static calibration, wherever in the bag that was recorded."""
         topics = self.topics
-        assembler = FrameAssembler(self._settings, topics.images, topics.clouds, _log.warning)
+        chosen = bool(self._settings.image_topics) or len(topics.images) == 1
+        assembler = FrameAssembler(
+            self._settings, topics.images, topics.clouds, _log.warning, chosen
+        )
         for _, message in self.bag.messages(self._tf_topics(static=True)):
             assembler.add_transforms(message, static=True)
         self._add_given_transforms(assembler.transforms)
@@ -82,11 +85,13 @@ class BagSource:
 
     def assemble(self, assembler: FrameAssembler) -> Iterator[Assembled]:
         topics, given = self.topics, {entry.child for entry in self._calibration.transforms}
+        adders = {topics.odometry: assembler.add_odometry, topics.imu: assembler.add_imu}
+        adders[topics.gnss] = assembler.add_fix
         for topic, message in self._messages():
             if topic in topics.images or topic in topics.clouds:
                 assembler.add_reading(topic, message)
-            elif topic == topics.odometry:
-                assembler.add_odometry(message)
+            elif topic in adders:
+                adders[topic](message)
             elif hasattr(message, "transforms"):
                 message.transforms = [
                     t for t in message.transforms if t.child_frame_id not in given
@@ -100,13 +105,15 @@ class BagSource:
 
     def _messages(self) -> Iterator[tuple[str, Message]]:
         topics = self.topics
-        wanted = {*topics.images, *topics.clouds, *topics.infos.values(), topics.odometry or ""}
+        wanted = {*topics.images, *topics.clouds, *topics.infos.values()}
+        wanted |= {topic for topic in (topics.odometry, topics.imu, topics.gnss) if topic}
         decoders = {topic: self._packet_decoder() for topic in self.bag.topics_of(kinds.PACKETS)}
         for topic, message in self.bag.messages(wanted | {*self._tf_topics(static=False)}):
             yield topic, decoders[topic].cloud(message) if topic in decoders else message
 
     def _find_topics(self) -> SensorTopics:
-        return find_sensor_topics(self.bag, self._settings)
+        named = [f"/{camera.topic.lstrip('/')}" for camera in self._calibration.cameras]
+        return find_sensor_topics(self.bag, self._settings, named)
 
     def _read_calibration(self) -> CalibrationFile:
         path, empty = self._settings.calibration, CalibrationFile()

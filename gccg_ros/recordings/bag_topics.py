@@ -1,7 +1,7 @@
 """Find a bag's sensors by their types, and ask where there are several."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gccg_ros.errors import GccgError
@@ -9,6 +9,11 @@ from gccg_ros.recordings import message_types as kinds
 from gccg_ros.recordings.bag_files import Bag
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.sensors.camera_info import info_topic_beside
+from gccg_ros.sensors.cameras import one_for_each_camera
+from gccg_ros.sensors.ego_motion import named_as_truth
+
+EARTH_FRAME, TRUTH_OPTION = "earth", "--truth-topic"
+_NO_WHEELS = "cmd|command|setpoint|target|gps|gnss|fix"
 
 
 @dataclass(frozen=True)
@@ -17,16 +22,63 @@ class SensorTopics:
     clouds: list[str]
     infos: dict[str, str]
     """By image topic, for those that have one."""
-    odometry: str | None
+    odometry: str | None = None
+    imu: str | None = None
+    gnss: str | None = None
 
 
-def find_sensor_topics(bag: Bag, settings: SourceSettings) -> SensorTopics:
+def find_sensor_topics(
+    bag: Bag, settings: SourceSettings, calibrated: Collection[str]
+) -> SensorTopics:
+    """`calibrated` are the image topics that a calibration file names."""
     cameras = [topic for topic in bag.topics_of(*kinds.IMAGES) if not _is_depth(bag, topic)]
     cameras = [t for t in cameras if t.removesuffix("/compressed") not in {*cameras} - {t}]
-    images = choose(bag, settings.image_topics, kinds.IMAGES, "camera", "--image-topic", cameras)
+    if not settings.image_topics and not settings.info_topics and len(cameras) > 1:
+        infos = _infos(bag, cameras, settings)
+        named = [t for t in cameras if t in calibrated]
+        chosen = named + _distinct([t for t in infos if t not in named], infos)
+    else:
+        chosen = list(settings.image_topics)
+    images = choose(bag, chosen, kinds.IMAGES, "camera", "--image-topic", cameras)
     lidars = bag.topics_of(kinds.CLOUDS[0]) or bag.topics_of(kinds.PACKETS)
     clouds = choose(bag, settings.cloud_topics, kinds.CLOUDS, "LiDAR", "--cloud-topic", lidars)
-    return SensorTopics(images, clouds, _infos(bag, images, settings), _odometry(bag, settings))
+    truth = {topic for topics in truth_topics(bag, settings).values() for topic in topics}
+    fixes, imus = (
+        [t for t in bag.topics_of(kind) if t not in truth and not named_as_truth(t)]
+        for kind in (kinds.FIX, kinds.IMU)
+    )
+    if twice := truth & {f"/{t.lstrip('/')}" for t in (settings.gnss_topic, settings.imu_topic)}:
+        raise GccgError(f"{twice.pop()} cannot be both a sensor and the truth. Choose one.")
+    return SensorTopics(
+        images,
+        clouds,
+        _infos(bag, images, settings),
+        _optional(
+            bag, settings.odometry_topic, kinds.WHEELS, "odometry", _odometries(bag, settings)
+        ),
+        _optional(bag, settings.imu_topic, [kinds.IMU], "imu", imus[:1]),
+        _optional(bag, settings.gnss_topic, [kinds.FIX], "gnss", fixes),
+    )
+
+
+def truth_topics(bag: Bag, settings: SourceSettings) -> dict[str, list[str]]:
+    """The candidates by type: for an Earth-fixed pose, or else for a fix and its heading."""
+    types = kinds.POSE, kinds.FIX, kinds.IMU
+    chosen = settings.truth_topics and choose(
+        bag, settings.truth_topics, types, "truth", TRUTH_OPTION, []
+    )
+    poses, fixes, imus = (
+        [
+            t
+            for t in bag.topics_of(kind)
+            if (t in chosen if chosen else kind == kinds.POSE or named_as_truth(t))
+        ]
+        for kind in types
+    )
+    poses = [t for t in poses if (m := bag.first(t)) and m.header.frame_id == EARTH_FRAME]
+    if poses or not fixes:
+        return {kinds.POSE: poses}
+    return {kinds.FIX: fixes, kinds.IMU: imus or bag.topics_of(kinds.IMU)}
 
 
 def choose(
@@ -87,18 +139,32 @@ def _infos(bag: Bag, images: list[str], settings: SourceSettings) -> dict[str, s
     return found
 
 
-def _odometry(bag: Bag, settings: SourceSettings) -> str | None:
-    """Poses in any other frame than the odometry's are likely ground truth, and are left alone."""
-    if settings.odometry_topic == "none":
-        return None
-    candidates = [
+def _distinct(images: list[str], infos: dict[str, str]) -> list[str]:
+    """One topic for each camera info. An image that borrows another's info comes second."""
+    beside = one_for_each_camera(t for t in images if infos[t] == info_topic_beside(t))
+    return sorted({infos[topic]: topic for topic in [*reversed(images), *beside]}.values())
+
+
+def _odometries(bag: Bag, settings: SourceSettings) -> list[str]:
+    """Poses in any other frame than the odometry's are likely ground truth, and are left alone.
+
+    So are twists that are named as commands or as a receiver's, whose axes are not the vehicle's.
+    """
+    odom_frame = settings.odom_frame.rpartition("/")[2]
+    poses = [
         topic
         for topic in bag.topics_of(kinds.ODOMETRY)
         if (message := bag.first(topic))
-        and message.header.frame_id.rpartition("/")[2] == settings.odom_frame.rpartition("/")[2]
-        and not re.search(r"truth|\bgt\b", topic.lower().replace("_", "/"))
+        and message.header.frame_id.rpartition("/")[2] == odom_frame
     ]
-    if not settings.odometry_topic and not candidates:
+    twists = [t for t in bag.topics_of(*kinds.WHEELS[1:]) if not re.search(_NO_WHEELS, t.lower())]
+    poses, twists = ([t for t in each if not named_as_truth(t)] for each in (poses, twists))
+    return poses or (twists if len(twists) == 1 else [])
+
+
+def _optional(
+    bag: Bag, chosen: str, types: Sequence[str], what: str, candidates: Sequence[str]
+) -> str | None:
+    if chosen == "none" or not (chosen or candidates):
         return None
-    chosen = [settings.odometry_topic] if settings.odometry_topic else []
-    return choose(bag, chosen, [kinds.ODOMETRY], "odometry", "--odometry-topic", candidates)[0]
+    return choose(bag, [chosen] if chosen else [], types, what, f"--{what}-topic", candidates)[0]

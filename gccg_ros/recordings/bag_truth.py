@@ -1,7 +1,7 @@
 """The true poses in a bag: Earth-fixed poses, or GNSS fixes with an IMU's heading."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,45 +12,31 @@ from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.transform_buffer import TransformBuffer
 from gccg_ros.recordings import message_types as kinds
 from gccg_ros.recordings.bag_files import Bag
-from gccg_ros.recordings.bag_topics import choose
+from gccg_ros.recordings.bag_topics import TRUTH_OPTION, choose, truth_topics
+from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.track import Track
 from gccg_ros.sensors.messages import matrix_of, stamp_of
 
-EARTH_FRAME = "earth"
-_OPTION = "--truth-topic"
 _ORIGIN = SimpleNamespace(x=0, y=0, z=0)
 
 
 def read_truth(
-    bag: Bag, chosen: Sequence[str], transforms: TransformBuffer, base_frame: str
+    bag: Bag, settings: SourceSettings, transforms: TransformBuffer, base_frame: str
 ) -> Track:
-    if chosen:
-        chosen = choose(bag, chosen, (kinds.POSE, kinds.FIX, kinds.IMU), "truth", _OPTION, [])
+    candidates = truth_topics(bag, settings)
 
-    def candidates(kind: str) -> list[str]:
-        return [topic for topic in bag.topics_of(kind) if topic in chosen or not chosen]
+    def only(kind: str, what: str) -> str:
+        return choose(bag, [], [kind], what, TRUTH_OPTION, candidates[kind])[0]
 
-    def only(kind: str, what: str, topics: list[str]) -> str:
-        return choose(bag, [], [kind], what, _OPTION, topics)[0]
-
-    poses = [
-        t
-        for t in candidates(kinds.POSE)
-        if (m := bag.first(t)) and m.header.frame_id == EARTH_FRAME
-    ]
-    if poses:
+    if not all(candidates.values()):
+        return Track([])
+    if kinds.POSE in candidates:
         return Track(
             (stamp_of(m), GeoPose.from_ecef(matrix_of(m.pose.position, m.pose.orientation, topic)))
-            for topic, m in bag.messages([only(kinds.POSE, "true pose", poses)])
+            for topic, m in bag.messages([only(kinds.POSE, "true pose")])
         )
-    fixes, imus = candidates(kinds.FIX), candidates(kinds.IMU)
-    if not fixes or not imus:
-        return Track([])
-    fix_topic, imu_topic = (
-        only(kinds.FIX, "true position", fixes),
-        only(kinds.IMU, "true heading", imus),
-    )
-    return Track(_fused(bag, fix_topic, imu_topic, transforms, base_frame))
+    topics = only(kinds.FIX, "true position"), only(kinds.IMU, "true heading")
+    return Track(_fused(bag, *topics, transforms, base_frame))
 
 
 def _fused(

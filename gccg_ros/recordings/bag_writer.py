@@ -1,16 +1,18 @@
 """Write a source as a ROS 2 bag."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final
 
+import numpy as np
 from rosbags import interfaces as qos
 from rosbags.rosbag2 import Writer
 from tqdm import tqdm
 
 from gccg_ros import files
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.recordings.frame_messages import TF_STATIC, frame_messages
+from gccg_ros.recordings.frame_messages import TF_STATIC, Outgoing, frame_messages
 from gccg_ros.recordings.message_types import typestore
 from gccg_ros.recordings.source import Source
 
@@ -34,7 +36,7 @@ def write_bag(source: Source, frames: range, out: Path) -> tuple[int, int]:
     """How many frames were written and skipped. If interrupted, the bag has the frames so far."""
     files.require_unused(out)
     truth, written, reasons = source.truth(), 0, []
-    connections: dict[str, Any] = {}
+    mounts: dict[str, np.ndarray] = {}
     stopped: BaseException | None = None
     with files.atomic(out) as draft:
         with Writer(draft / out.absolute().name, version=_VERSION) as writer:
@@ -47,10 +49,11 @@ def write_bag(source: Source, frames: range, out: Path) -> tuple[int, int]:
                         reasons.append(str(error))
                         continue
                     with files.uninterrupted():
-                        for topic, kind, data in frame_messages(frame, truth.at(frame.stamp_ns)):
-                            if topic not in connections:
-                                connections[topic] = _connect(writer, topic, kind)
-                            writer.write(connections[topic], frame.stamp_ns, data)
+                        write(
+                            writer,
+                            frame.stamp_ns,
+                            frame_messages(frame, truth.at(frame.stamp_ns), mounts),
+                        )
                         written += 1
             except (KeyboardInterrupt, GccgError) as error:
                 stopped = error
@@ -65,9 +68,15 @@ def write_bag(source: Source, frames: range, out: Path) -> tuple[int, int]:
     return written, len(reasons)
 
 
-def _connect(writer: Writer, topic: str, kind: str) -> Any:
-    profiles = [_LATCHED] if topic == TF_STATIC else []
-    name = "/" + topic.lstrip("/")
+def write(writer: Writer, time_ns: int, messages: Iterable[Outgoing]) -> None:
+    for topic, kind, data in messages:
+        name = "/" + topic.lstrip("/")
+        connection = next((each for each in writer.connections if each.topic == name), None)
+        writer.write(connection or _connect(writer, name, kind), time_ns, data)
+
+
+def _connect(writer: Writer, name: str, kind: str) -> Any:
+    profiles = [_LATCHED] if name == TF_STATIC else []
     return writer.add_connection(
         name, kind, typestore=typestore(False), offered_qos_profiles=profiles
     )

@@ -50,11 +50,7 @@ class FordLog(BagSource):
     def __init__(self, bag: Bag, settings: SourceSettings) -> None:
         self._folder = bag.path if bag.path.is_dir() else bag.path.parent
         self._images = self._find_images(settings.image_folder)
-        # Four free-running LiDARs and a 15 Hz camera are a little over half a sweep apart.
-        gap_s = max(settings.max_pair_gap_s, 0.06)
-        super().__init__(
-            bag, settings.updated({"base_frame": "base_link", "max_pair_gap_s": gap_s})
-        )
+        super().__init__(bag, settings.updated({"base_frame": "base_link"}))
         first_scan = bag.first(self.topics.clouds[0])
         if first_scan is not None:
             start_ns = stamp_of(first_scan)
@@ -72,7 +68,10 @@ class FordLog(BagSource):
         return Track((stamp_of(m), pose(m)) for _, m in self.bag.messages([_TRUTH_TOPIC]))
 
     def _find_topics(self) -> SensorTopics:
-        return SensorTopics([_CAMERA], [t for t in LIDAR_TOPICS if t in self.bag.topics], {}, None)
+        return SensorTopics([_CAMERA], self._lidars(), {})
+
+    def _lidars(self) -> list[str]:
+        return [topic for topic in LIDAR_TOPICS if topic in self.bag.topics]
 
     def _tf_topics(self, static: bool) -> list[str]:
         return []
@@ -107,7 +106,7 @@ class FordLog(BagSource):
     def _read_calibration(self) -> CalibrationFile:
         folder = self._find_calibration()
         files = {_CAMERA: "cameraFrontLeft_body.yaml"}
-        files |= {t: f"lidar{t.split('_')[1].title()}_body.yaml" for t in self.topics.clouds}
+        files |= {t: f"lidar{t.split('_')[1].title()}_body.yaml" for t in self._lidars()}
         transforms = [_transform(folder / name, frame) for frame, name in files.items()]
         values = {name.lower(): value for name, value in read_yaml(folder / _INTRINSICS).items()}
         # The published images are rectified. As in the cross-view benchmark, K describes them.

@@ -1,4 +1,4 @@
-"""A frame as serialised ROS 2 messages, for `gccg convert` and for the replay node alike."""
+"""Readings and results as serialised ROS 2 messages, for bags and for nodes alike."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.camera import Camera, EquirectangularCamera, FisheyeCamera
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.recordings import message_types as kinds
-from gccg_ros.recordings.bag_truth import EARTH_FRAME
-from gccg_ros.sensors.frame import Frame, Scan
+from gccg_ros.recordings.bag_topics import EARTH_FRAME
+from gccg_ros.sensors.frame import Frame, GnssFix, Scan
 from gccg_ros.sensors.sweep import point_offsets_s
 
 TF_STATIC = "/tf_static"
+UNKNOWN_VARIANCE = 1e6
+"""For height, roll and pitch, which a planar estimate does not tell."""
 _FLOAT32, _MAX_RINGS = 7, 128.0
 
 
@@ -24,33 +26,107 @@ class Outgoing(NamedTuple):
     data: bytes
 
 
-def frame_messages(frame: Frame, truth: GeoPose | None) -> Iterator[Outgoing]:
+def frame_messages(
+    frame: Frame, truth: GeoPose | None, mounts: dict[str, np.ndarray] | None = None
+) -> Iterator[Outgoing]:
     """All static transforms come in one message with every frame, so playing can start anywhere.
 
+    `mounts` collects them over a drive, whose frames may each lack some sensors.
     The truth has its own topic and is not on TF, where it could be taken for odometry.
     """
     stamp_ns, scan = frame.stamp_ns, _merged(frame.scans)
-    cameras = {f"camera{i or ''}_optical": image for i, image in enumerate(frame.images)}
-    mounts = {name: image.base_from_camera for name, image in cameras.items()}
+    cameras = {f"camera{i or ''}_optical": image for i, image in frame.cameras.items()}
+    mounts = {} if mounts is None else mounts
+    mounts |= {name: image.base_from_camera for name, image in cameras.items()}
     mounts["lidar"] = scan.base_from_lidar
+    if frame.gnss is not None:
+        mounts["gnss"] = rigid.from_planar(*frame.gnss.antenna_m)
     transforms = [_transform(stamp_ns, "base_link", *mount) for mount in mounts.items()]
     yield _outgoing(TF_STATIC, _new(kinds.TF, transforms))
-    if frame.odom_from_base is not None:
-        odometry = _transform(stamp_ns, "odom", "base_link", frame.odom_from_base)
-        yield _outgoing("/tf", _new(kinds.TF, [odometry]))
+    if frame.odom_from_base is not None and frame.odometry_sigma is None:
+        yield tf_message(stamp_ns, "odom", "base_link", frame.odom_from_base)
     if truth is not None:
-        position, orientation = _parts(truth.ecef_from_body(), "Point")
-        pose = _new("geometry_msgs/msg/Pose", position, orientation)
-        yield _outgoing("ground_truth", _new(kinds.POSE, _header(stamp_ns, EARTH_FRAME), pose))
-    for index, (name, image) in enumerate(cameras.items()):
-        header = _header(stamp_ns + round(image.offset_s * 1e9), name)
-        (height, width, _), prefix = image.rgb.shape, f"camera{index}/" * (index > 0)
-        yield _outgoing(f"{prefix}camera_info", _camera_info(header, image.camera))
-        message = _new(
-            kinds.IMAGES[0], header, height, width, "rgb8", 0, 3 * width, image.rgb.ravel()
-        )
-        yield _outgoing(f"{prefix}image", message)
+        yield truth_message(stamp_ns, truth)
+    yield from _ego_motion(frame)
+    for index, (name, image) in zip(frame.cameras, cameras.items(), strict=True):
+        taken_ns, prefix = stamp_ns + round(image.offset_s * 1e9), f"camera{index}/" * (index > 0)
+        yield _outgoing(f"{prefix}camera_info", _camera_info(_header(taken_ns, name), image.camera))
+        yield image_message(f"{prefix}image", taken_ns, name, image.rgb)
     yield _outgoing("points", _cloud(_header(stamp_ns + round(scan.offset_s * 1e9), "lidar"), scan))
+
+
+def tf_message(stamp_ns: int, parent: str, child: str, parent_from_child: np.ndarray) -> Outgoing:
+    return _outgoing(
+        "/tf", _new(kinds.TF, [_transform(stamp_ns, parent, child, parent_from_child)])
+    )
+
+
+def truth_message(stamp_ns: int, truth: GeoPose) -> Outgoing:
+    pose = _pose(truth.ecef_from_body())
+    return _outgoing("ground_truth", _new(kinds.POSE, _header(stamp_ns, EARTH_FRAME), pose))
+
+
+def image_message(topic: str, stamp_ns: int, frame: str, pixels: np.ndarray) -> Outgoing:
+    """Of a grey or RGB picture."""
+    height, width, channels = np.atleast_3d(pixels).shape
+    layout = height, width, {1: "mono8", 3: "rgb8"}[channels], 0, channels * width
+    return _outgoing(
+        topic, _new(kinds.IMAGES[0], _header(stamp_ns, frame), *layout, pixels.ravel())
+    )
+
+
+def fix_message(topic: str, frame: str, fix: GnssFix) -> Outgoing:
+    covariance = np.diag([0, 0, UNKNOWN_VARIANCE])
+    covariance[:2, :2] = fix.covariance_m2
+    status, known = _new("sensor_msgs/msg/NavSatStatus", 0, 0), 3
+    place = fix.position.lat_deg, fix.position.lon_deg, np.nan, covariance.ravel(), known
+    return _outgoing(topic, _new(kinds.FIX, _header(fix.stamp_ns, frame), status, *place))
+
+
+def odometry_message(
+    topic: str,
+    stamp_ns: int,
+    frames: tuple[str, str],
+    pose: tuple[np.ndarray, np.ndarray],
+    twist: tuple[np.ndarray, np.ndarray],
+) -> Outgoing:
+    """`frames` are parent and child. The pose is 4 x 4, and the twist is of x, y and yaw; each
+    comes with its 3 x 3 covariance."""
+    x, y, yaw = twist[0]
+    rates = _new("geometry_msgs/msg/Twist", _vector(x, y, 0), _vector(0, 0, yaw))
+    parts = (
+        _new("geometry_msgs/msg/PoseWithCovariance", _pose(pose[0]), spatial_covariance(pose[1])),
+        _new("geometry_msgs/msg/TwistWithCovariance", rates, spatial_covariance(twist[1])),
+    )
+    return _outgoing(topic, _new(kinds.ODOMETRY, _header(stamp_ns, frames[0]), frames[1], *parts))
+
+
+def spatial_covariance(planar: np.ndarray) -> np.ndarray:
+    """ROS's 36 numbers, from the covariance of x, y and yaw."""
+    covariance = np.eye(6) * UNKNOWN_VARIANCE
+    covariance[np.ix_([0, 1, 5], [0, 1, 5])] = planar
+    return covariance.ravel()
+
+
+def _ego_motion(frame: Frame) -> Iterator[Outgoing]:
+    if frame.odom_from_base is not None and frame.odometry_sigma is not None:
+        pose, twist = (
+            (frame.odom_from_base, np.zeros((3, 3))),
+            (np.zeros(3), np.diag(frame.odometry_sigma**2)),
+        )
+        yield odometry_message("odometry", frame.stamp_ns, ("odom", "base_link"), pose, twist)
+    if frame.gyro is not None:
+        absent, level = np.array([-1.0, *[0] * 8]), _new("geometry_msgs/msg/Quaternion", 0, 0, 0, 1)
+        rate = (
+            _vector(0, 0, frame.gyro.yaw_rate_rad_s),
+            np.eye(3).ravel() * frame.gyro.sigma_rad_s**2,
+        )
+        head = _header(frame.stamp_ns, "base_link")
+        yield _outgoing(
+            "imu", _new(kinds.IMU, head, level, absent, *rate, _vector(0, 0, 0), absent)
+        )
+    if frame.gnss is not None:
+        yield fix_message("gnss", "gnss", frame.gnss)
 
 
 def _merged(scans: tuple[Scan, ...]) -> Scan:
@@ -65,7 +141,7 @@ def _merged(scans: tuple[Scan, ...]) -> Scan:
         parts.append(
             rigid.apply(first_from_base @ scan.base_from_lidar, scan.points_lidar_m[real].T)
         )
-        times_s.append(point_offsets_s(scan, first)[real] - first.offset_s)
+        times_s.append(point_offsets_s(scan)[real] - first.offset_s)
         if scan.intensity is not None and scan.ring is not None:
             extras.append([scan.intensity[real], scan.ring[real] + len(extras) * _MAX_RINGS])
     intensity, ring = np.hstack(extras) if len(extras) == len(scans) else (None, None)
@@ -113,6 +189,14 @@ def _camera_info(header: Any, camera: Camera) -> Any:
 def _transform(stamp_ns: int, parent: str, child: str, parent_from_child: np.ndarray) -> Any:
     transform = _new("geometry_msgs/msg/Transform", *_parts(parent_from_child, "Vector3"))
     return _new("geometry_msgs/msg/TransformStamped", _header(stamp_ns, parent), child, transform)
+
+
+def _pose(matrix: np.ndarray) -> Any:
+    return _new("geometry_msgs/msg/Pose", *_parts(matrix, "Point"))
+
+
+def _vector(x: float, y: float, z: float) -> Any:
+    return _new("geometry_msgs/msg/Vector3", x, y, z)
 
 
 def _parts(matrix: np.ndarray, position_type: str) -> tuple[Any, Any]:

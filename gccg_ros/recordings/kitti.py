@@ -23,6 +23,8 @@ _SWEEP_S, _LASERS = 0.1036, 64
 class KittiDrive:
     """Images and scans are joined by frame number."""
 
+    has_gnss = False
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         if ".." in folder.parts:
@@ -53,31 +55,25 @@ class KittiDrive:
             yield Entry(number, self._stamps_ns.get(number), functools.partial(self.frame, number))
 
     def frame(self, number: int) -> Frame:
-        """Raises `FrameError` if a file of this frame is missing or corrupt."""
+        """Raises `FrameError` if its scan is missing or corrupt. It can do without its image."""
+        calibration, images, faults = self.calibration, [], []
         try:
-            image = read_rgb(self.folder / f"image_02/data/{number:010d}.png")
+            rgb = read_rgb(self.folder / f"image_02/data/{number:010d}.png")
+            images.append(CameraImage(rgb, calibration.camera, calibration.base_from_camera))
         except GccgError as error:
-            raise FrameError(str(error)) from None
+            faults.append(str(error))
         if number not in self._stamps_ns:
             raise FrameError(
                 f"{self.folder / 'image_02/timestamps.txt'} has no time on line {number + 1}. "
                 "Restore the file from the download."
             )
-        calibration, stamp_ns, points = (
-            self.calibration,
-            self._stamps_ns[number],
-            self._scan(number),
-        )
+        stamp_ns, points = self._stamps_ns[number], self._scan(number)
         offset_s = (self._scan_stamps_ns.get(number, stamp_ns) - stamp_ns) * 1e-9
         azimuth_rad, times_s = np.arctan2(points[:, 1], points[:, 0]), None
         if self._swept:  # Clockwise from behind, and straight ahead at its stamp.
             times_s = azimuth_rad * np.float32(-_SWEEP_S / (2 * np.pi))
         lidar = calibration.base_from_lidar, offset_s, times_s, points[:, 3], _rings(azimuth_rad)
-        return Frame(
-            stamp_ns,
-            (CameraImage(image, calibration.camera, calibration.base_from_camera),),
-            (Scan(points[:, :3], *lidar),),
-        )
+        return Frame(stamp_ns, tuple(images), (Scan(points[:, :3], *lidar),), faults=tuple(faults))
 
     def truth(self) -> Track:
         poses = self._oxts()

@@ -11,6 +11,11 @@ CLOUDS = ("sensor_msgs/msg/PointCloud2", PACKETS)
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 TF = "tf2_msgs/msg/TFMessage"
 ODOMETRY = "nav_msgs/msg/Odometry"
+WHEELS = (
+    ODOMETRY,
+    "geometry_msgs/msg/TwistWithCovarianceStamped",
+    "geometry_msgs/msg/TwistStamped",
+)
 POSE = "geometry_msgs/msg/PoseStamped"
 FIX, IMU = "sensor_msgs/msg/NavSatFix", "sensor_msgs/msg/Imu"
 

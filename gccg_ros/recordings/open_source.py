@@ -11,7 +11,8 @@ from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Source
 
 
-def open_source(path: Path, settings: SourceSettings) -> Source:
+def open_source(path: Path, settings: SourceSettings, fix_as_truth: bool = False) -> Source:
+    """With `fix_as_truth`, the GNSS of a bag that has no other truth is that, and no sensor."""
     path = path.expanduser().absolute()
     if not path.exists():
         raise GccgError(f"{path} does not exist. Give a KITTI drive, a Ford log or a bag.")
@@ -19,7 +20,12 @@ def open_source(path: Path, settings: SourceSettings) -> Source:
         return KittiDrive(path)
     if bag_files(path):
         bag = Bag(path)
-        return FordLog(bag, settings) if LIDAR_TOPICS[0] in bag.topics else BagSource(bag, settings)
+        if LIDAR_TOPICS[0] in bag.topics:
+            return FordLog(bag, settings)
+        source = BagSource(bag, settings)
+        if fix_as_truth and source.has_gnss and not len(source.truth()):
+            return BagSource(bag, settings.updated({"truth_topics": source.topics.gnss}))
+        return source
     drives = sorted(path.glob("*_sync")) + sorted(path.glob("*/*_sync"))
     raise GccgError(
         f"{path} is neither a KITTI drive (a folder with image_02 and velodyne_points) nor a bag "

@@ -7,7 +7,9 @@ from gccg_ros.sensors.settings import SensorSettings
 
 class SourceSettings(SensorSettings):
     image_topics: tuple[str, ...] = Field(
-        default=(), description="A bag's cameras; the first anchors the grid. Empty: its only one."
+        default=(),
+        description="A bag's cameras; the first anchors the grid. Empty: all that are "
+        "calibrated, led by the front one.",
     )
     cloud_topics: tuple[str, ...] = Field(
         default=(), description="A bag's LiDARs, which are merged. Empty: its only one."
@@ -17,13 +19,20 @@ class SourceSettings(SensorSettings):
     )
     odometry_topic: str = Field(
         default="",
-        description="A bag's odometry. Empty: the only one in `odom_frame`, if there is one. "
-        "`none`: use TF or the scans.",
+        description="A bag's wheel odometry or twist. Empty: the only one in `odom_frame`, if "
+        "there is one. `none`: use TF or the scans.",
+    )
+    imu_topic: str = Field(
+        default="", description="A bag's gyro. Empty: its first. `none`: no gyro."
+    )
+    gnss_topic: str = Field(
+        default="", description="A bag's NavSatFix. Empty: its only one. `none`: no GNSS."
     )
     truth_topics: tuple[str, ...] = Field(
         default=(),
         description="A bag's true poses: a PoseStamped in `earth`, or a NavSatFix and an Imu. "
-        "Empty: the only ones.",
+        "Empty: its only such PoseStamped, or the topics named for OXTS or truth. They are no "
+        "sensors.",
     )
     calibration: str = Field(
         default="",

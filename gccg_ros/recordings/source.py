@@ -21,6 +21,8 @@ class Entry:
 
 class Source(Protocol):
     name: str
+    has_gnss: bool
+    """Whether its frames bring fixes."""
 
     def count(self, frames: range) -> int:
         """How many of these frames there are, at most."""

@@ -4,13 +4,16 @@ import functools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gccg_ros.errors import FrameError
 from gccg_ros.geometry.transform_buffer import RESTART_NS, TransformBuffer, TransformError
 from gccg_ros.sensors.camera_info import camera_from_info
+from gccg_ros.sensors.cameras import front_first, without_grey_twins
 from gccg_ros.sensors.clouds import decode_cloud
+from gccg_ros.sensors.ego_motion import Gyroscope, Wheels, gnss_fix
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
 from gccg_ros.sensors.images import decode_image
 from gccg_ros.sensors.messages import Deferred, Message, matrix_of, stamp_of
@@ -19,6 +22,9 @@ from gccg_ros.sensors.settings import SensorSettings
 
 _PATIENCE = 5
 """How many sets may wait for calibration or odometry before the oldest gives up."""
+_TRIGGERED_NS = 50_000_000
+"""A frame has the stamp of its first camera's image if that is so near to the sweep's."""
+_OTHER_CLOCK_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,8 @@ class Assembled:
 
 
 class FrameAssembler:
-    """Add messages in any order, and call `take` after each."""
+    """Add messages in any order, and call `take` after each. Each sweep of the first LiDAR gives a
+    frame, with whatever the other sensors had to offer then."""
 
     def __init__(
         self,
@@ -40,27 +47,26 @@ class FrameAssembler:
         image_topics: Sequence[str],
         cloud_topics: Sequence[str],
         warn: Callable[[str], object],
+        chosen: bool = True,
     ) -> None:
+        """Unless the cameras are `chosen`, and so in order, the front one is the first."""
         self._settings, self._warn_once = settings, functools.lru_cache(256)(warn)
-        self._image_topics, self._cloud_topics = list(image_topics), list(cloud_topics)
-        topics = [*cloud_topics, *image_topics]
+        self.image_topics, self._cloud_topics = list(image_topics), list(cloud_topics)
+        topics, self._chosen = [*cloud_topics, *image_topics], chosen
         self.pairer = Pairer(topics, settings.max_pair_gap_s, settings.queue_length)
-        self.transforms = TransformBuffer()
-        self._odometry = TransformBuffer()
-        self._odometry_child: str | None = None
+        self.transforms, self._wheels, self._gyroscope = TransformBuffer(), Wheels(), Gyroscope()
         self._infos: dict[str, Message] = {}
+        self._fixes: deque[Message] = deque(maxlen=100)
         self._sets: deque[dict[str, Message]] = deque()
+        self._last_ns: int | None = None
         self.frames: dict[str, str] = {}
         """Each sensor topic's frame."""
         self.waiting_for = ""
         """What the oldest set lacks, if anything."""
 
     def add_reading(self, topic: str, message: Message) -> None:
-        restarts, self.frames[topic] = self.pairer.restarts, message.header.frame_id
-        sets = self.pairer.add(topic, stamp_of(message), message)
-        if self.pairer.restarts != restarts:
-            self._sets.clear()
-        self._sets.extend(sets)
+        self.frames[topic] = message.header.frame_id
+        self._sets.extend(self.pairer.add(topic, stamp_of(message), message))
 
     def add_camera_info(self, image_topic: str, info: Message) -> None:
         self._infos[image_topic] = info
@@ -69,32 +75,36 @@ class FrameAssembler:
         add_transforms(self.transforms, message, static, self._warn_once)
 
     def add_odometry(self, message: Message) -> None:
-        pose = message.pose.pose
         try:
-            odom_from_child = matrix_of(pose.position, pose.orientation, "The odometry")
-        except FrameError:
-            self._warn_once("The odometry has invalid poses, which are ignored.")
-            return
-        self._odometry.add("odom", "vehicle", stamp_of(message), odom_from_child, static=False)
-        self._odometry_child = message.child_frame_id
+            self._wheels.add(message)
+        except FrameError as error:
+            self._warn_once(f"{error} They are ignored.")
+
+    def add_imu(self, message: Message) -> None:
+        self._gyroscope.add(message)
+
+    def add_fix(self, message: Message) -> None:
+        self._fixes.append(message)
 
     def take(self, at_end: bool = False) -> list[Assembled]:
-        """Every paired set whose calibration has come, or that has waited too long for it."""
+        """Every set whose calibration has come, or that has waited too long for it."""
         if at_end:
             self._sets.extend(self.pairer.finish())
         taken = []
         while self._sets:
             messages, last_chance = self._sets[0], at_end or len(self._sets) > _PATIENCE
-            base_frame = self.base_frame(messages[self._cloud_topics[0]].header.frame_id)
+            sweep = messages[self._cloud_topics[0]]
+            base_frame = self.base_frame(sweep.header.frame_id)
             try:
-                decode = self._resolve(messages, base_frame, last_chance)
+                stamp_ns, decode = self._resolve(messages, base_frame, last_chance)
                 self.waiting_for = ""
             except FrameError as error:
                 self.waiting_for = str(error)
                 if not last_chance:
                     break
-                decode = functools.partial(_fail, str(error))
-            stamp_ns = stamp_of(self._sets.popleft()[self._image_topics[0]])
+                stamp_ns, decode = stamp_of(sweep), functools.partial(_fail, str(error))
+            self._sets.popleft()
+            self._last_ns = stamp_ns
             taken.append(Assembled(stamp_ns, self.pairer.restarts, base_frame, decode))
         return taken
 
@@ -107,29 +117,69 @@ class FrameAssembler:
 
     def _resolve(
         self, messages: dict[str, Message], base_frame: str, last_chance: bool
-    ) -> Callable[[], Frame]:
-        for topic in self._image_topics:
-            if topic not in self._infos:
-                raise FrameError(f"No camera info has come for {topic}. Check its topic.")
-        mounts = {
-            topic: self.transforms.lookup(base_frame, message.header.frame_id, stamp_of(message))
-            for topic, message in messages.items()
-        }
-        stamp_ns = stamp_of(messages[self._image_topics[0]])
+    ) -> tuple[int, Callable[[], Frame]]:
+        mounts, faults = self._mounts(messages, base_frame)
+        order, stamp_ns = self._order(base_frame), stamp_of(messages[self._cloud_topics[0]])
+        if order and order[0] in mounts:
+            image_ns = stamp_of(messages[order[0]])
+            repeats = self._last_ns is not None and 0 <= self._last_ns - image_ns < RESTART_NS
+            if abs(image_ns - stamp_ns) <= _TRIGGERED_NS and not repeats:
+                stamp_ns = image_ns
         try:
             odom_from_base = self._odom_from_base(base_frame, stamp_ns)
         except TransformError as error:
             if not last_chance and error.late_by_ns is not None and error.late_by_ns < RESTART_NS:
                 raise
             odom_from_base = None
-        infos = dict(self._infos)
-        return functools.partial(self._decode, stamp_ns, messages, infos, mounts, odom_from_base)
+        rest = self._gyro_and_gnss(base_frame, stamp_ns)
+        rest |= {"odom_from_base": odom_from_base, "odometry_sigma": self._wheels.sigma}
+        readings = {topic: (messages[topic], mount) for topic, mount in mounts.items()}
+        cameras = {
+            topic: (n, self._infos[topic]) for n, topic in enumerate(order) if topic in mounts
+        }
+        return stamp_ns, functools.partial(self._decode, stamp_ns, readings, cameras, faults, rest)
+
+    def _mounts(
+        self, messages: dict[str, Message], base_frame: str
+    ) -> tuple[dict[str, np.ndarray], list[str]]:
+        """`base_from_sensor` of those that are calibrated, and what the others lack.
+
+        A rig on which no camera has ever worked is set up wrongly, and gives no frames.
+        """
+        mounts, faults = {}, []
+        for topic, message in messages.items():
+            try:
+                if topic in self.image_topics and topic not in self._infos:
+                    raise FrameError(f"No camera info has come for {topic}. Check its topic.")
+                frame = message.header.frame_id
+                mounts[topic] = self.transforms.lookup(base_frame, frame, stamp_of(message))
+            except FrameError as error:
+                if topic == self._cloud_topics[0]:
+                    raise
+                faults.append(str(error))
+        if faults and mounts.keys().isdisjoint(self.image_topics):
+            raise FrameError(faults[0])
+        streams, offsets_s = self.pairer.streams, self.pairer.offsets_s()
+        heard = [topic for topic in self.image_topics if topic in offsets_s]
+        apart = all(abs(offsets_s[topic]) > _OTHER_CLOCK_S for topic in heard)
+        if heard and apart and not any(streams[topic].paired for topic in heard):
+            raise FrameError(self.pairer.why_unpaired())
+        return mounts, faults
+
+    def _order(self, base_frame: str) -> list[str]:
+        if self._chosen:
+            return self.image_topics
+        mounts = {}
+        for topic, info in self._infos.items():
+            frame = self.frames.get(topic, info.header.frame_id)
+            if self.transforms.connects(base_frame, frame):
+                mounts[topic] = self.transforms.lookup(base_frame, frame, None)
+        return front_first(mounts, self._infos)
 
     def _odom_from_base(self, base_frame: str, stamp_ns: int) -> np.ndarray | None:
-        if self._odometry_child is not None:
-            child = self._odometry_child or base_frame
-            child_from_base = self.transforms.lookup(child, base_frame, stamp_ns)
-            return self._odometry.lookup("odom", "vehicle", stamp_ns) @ child_from_base
+        if (frame := self._wheels.frame) is not None:
+            frame_from_base = self.transforms.lookup(frame or base_frame, base_frame, stamp_ns)
+            return self._wheels.odom_from_frame(stamp_ns) @ frame_from_base
         odom_frame = self._settings.odom_frame.lstrip("/")
         # A frame that is fixed to the vehicle tells nothing of its motion, whatever its name.
         moving = self.transforms.ancestry(base_frame, static_only=True)[-1]
@@ -137,28 +187,44 @@ class FrameAssembler:
             return self.transforms.lookup(odom_frame, base_frame, stamp_ns)
         return None
 
+    def _gyro_and_gnss(self, base_frame: str, stamp_ns: int) -> dict[str, Any]:
+        gyro, imu_frame = None, self._gyroscope.frame
+        if imu_frame and not self.transforms.connects(base_frame, imu_frame):
+            self._warn_once(f"TF does not place the IMU's frame '{imu_frame}', so it is not used.")
+        elif imu_frame and self._last_ns is not None and self._last_ns < stamp_ns:
+            base_from_imu = self.transforms.lookup(base_frame, imu_frame, None)
+            gyro = self._gyroscope.mean(self._last_ns, stamp_ns, base_from_imu)
+        fix = None
+        while self._fixes and not 0 < stamp_of(self._fixes[0]) - stamp_ns < RESTART_NS:
+            fix = gnss_fix(self._fixes.popleft(), self.transforms, base_frame) or fix
+        return {"gyro": gyro, "gnss": fix}
+
     def _decode(
         self,
         stamp_ns: int,
-        messages: dict[str, Message],
-        infos: dict[str, Message],
-        mounts: dict[str, np.ndarray],
-        odom_from_base: np.ndarray | None,
+        readings: dict[str, tuple[Message, np.ndarray]],
+        cameras: dict[str, tuple[int, Message]],
+        faults: list[str],
+        rest: dict[str, Any],
     ) -> Frame:
-        offsets_s = {topic: (stamp_of(m) - stamp_ns) * 1e-9 for topic, m in messages.items()}
-        images, scans = [], []
-        try:
-            for topic in self._image_topics:
-                rgb = decode_image(_content(messages[topic]))
-                size_px = (rgb.shape[1], rgb.shape[0])
-                camera, lens = camera_from_info(infos[topic], size_px, topic, self._settings)
-                images.append(CameraImage(rgb, camera, mounts[topic] @ lens, offsets_s[topic]))
-            for topic in self._cloud_topics:
-                points_m, *per_point = decode_cloud(_content(messages[topic]), self._warn_once)
-                scans.append(Scan(points_m, mounts[topic], offsets_s[topic], *per_point))
-        except FrameError as error:
-            raise FrameError(str(error) if topic in str(error) else f"{topic}: {error}") from None
-        return Frame(stamp_ns, tuple(images), tuple(scans), odom_from_base)
+        images, scans, faults = [], [], list(faults)
+        for topic in [*filter(readings.__contains__, self._cloud_topics), *cameras]:
+            message, mount = readings[topic]
+            offset_s = (stamp_of(message) - stamp_ns) * 1e-9
+            try:
+                if topic in cameras:
+                    (number, info), rgb = cameras[topic], decode_image(_content(message))
+                    camera, lens = camera_from_info(info, rgb.shape[1::-1], topic, self._settings)
+                    images.append(CameraImage(rgb, camera, mount @ lens, offset_s, number))
+                else:
+                    points_m, *per_point = decode_cloud(_content(message), self._warn_once)
+                    scans.append(Scan(points_m, mount, offset_s, *per_point))
+            except FrameError as error:
+                faults.append(str(error) if topic in str(error) else f"{topic}: {error}")
+                if topic == self._cloud_topics[0]:
+                    raise FrameError(faults[-1]) from None
+        images = images if self._chosen else without_grey_twins(images)
+        return Frame(stamp_ns, tuple(images), tuple(scans), faults=tuple(faults), **rest)
 
 
 def add_transforms(

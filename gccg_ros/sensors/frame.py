@@ -6,6 +6,7 @@ import numpy as np
 
 from gccg_ros.errors import FrameError
 from gccg_ros.geometry.camera import Camera
+from gccg_ros.geometry.geodesy import GeoPose
 
 MAX_IMAGE_SIDE_PX = 16_384
 MAX_IMAGE_PIXELS = 64_000_000
@@ -21,6 +22,8 @@ class CameraImage:
     """From the camera's optical frame."""
     offset_s: float = 0.0
     """How long after the frame's stamp it was taken."""
+    number: int | None = None
+    """Its camera's place in the rig, as a frame may lack some. None for its place in the frame."""
 
     def __post_init__(self) -> None:
         expected = (self.camera.height_px, self.camera.width_px, 3)
@@ -60,22 +63,61 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Gyro:
+    yaw_rate_rad_s: float
+    """The mean since the frame before, about the base frame's z axis."""
+    sigma_rad_s: float = 0.0
+    """0 if it is not stated."""
+    span_s: float | None = None
+    """The time that the mean is of, if frames may have been dropped since."""
+
+
+@dataclass(frozen=True)
+class GnssFix:
+    stamp_ns: int
+    position: GeoPose
+    """Of the antenna. Its yaw is not read."""
+    covariance_m2: np.ndarray
+    """2 x 2, of east and north."""
+    antenna_m: tuple[float, float] = (0.0, 0.0)
+    """x and y in the base frame."""
+
+    def __post_init__(self) -> None:
+        own = np.asarray(self.covariance_m2)
+        if own.shape != (2, 2) or not (np.isfinite(own).all() and np.linalg.eigvalsh(own)[0] > 0):
+            raise FrameError("A GNSS fix needs a positive 2 x 2 covariance, in square metres.")
+
+
+@dataclass(frozen=True)
 class Frame:
-    """Images and scans with their calibration. The base frame's z is up (REP 103)."""
+    """One LiDAR sweep, and the other readings of its time. The base frame's z is up (REP 103)."""
 
     stamp_ns: int
-    """When the first image was taken."""
     images: tuple[CameraImage, ...]
-    """The first one's camera anchors the grid."""
+    """There may be none. The rig's first camera anchors the forward grid."""
     scans: tuple[Scan, ...]
     odom_from_base: np.ndarray | None = None
     """The vehicle's own odometry, never ground truth. It serves where the scans fix nothing."""
+    odometry_sigma: np.ndarray | None = None
+    """As it states them: of the speeds forward and sideways in m/s, and of the yaw rate."""
+    gyro: Gyro | None = None
+    gnss: GnssFix | None = None
+    """The newest fix since the frame before."""
+    faults: tuple[str, ...] = ()
+    """Why readings that it should have are left out."""
 
     def __post_init__(self) -> None:
-        if not self.images or not self.scans:
-            raise FrameError("A frame needs at least one image and one scan.")
+        if not self.scans:
+            raise FrameError("A frame needs at least one scan.")
         if self.odom_from_base is not None:
             _require_rigid("odom_from_base", self.odom_from_base)
+
+    @property
+    def cameras(self) -> dict[int, CameraImage]:
+        """The images, by their camera's place in the rig."""
+        return {
+            n if each.number is None else each.number: each for n, each in enumerate(self.images)
+        }
 
 
 def require_image_size(width_px: int, height_px: int) -> None:

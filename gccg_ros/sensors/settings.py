@@ -19,7 +19,10 @@ class SensorSettings(Settings):
         "topic. Empty: never read motion from TF.",
     )
     max_pair_gap_s: float = Field(
-        default=0.05, gt=0, le=1, description="How far an image's stamp may be from a cloud's."
+        default=0.125,
+        gt=0,
+        le=1,
+        description="How far another reading's stamp may be from a sweep's.",
     )
     queue_length: int = Field(
         default=20, ge=2, le=500, description="Messages of each topic that may wait for a partner."

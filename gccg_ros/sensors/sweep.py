@@ -25,6 +25,9 @@ class Sweep:
     laser: np.ndarray
     """Equal for the returns of one laser of one LiDAR."""
 
+    def emptied(self) -> "Sweep":
+        return Sweep(self.points_base_m[:, :0], None, self.intensity[:0], self.laser[:0])
+
     def deskewed(self, twist_per_s: np.ndarray) -> "Sweep":
         """Where the points are in the base frame of the stamp."""
         if self.offsets_s is None:
@@ -35,13 +38,13 @@ class Sweep:
 
 def merge(scans: tuple[Scan, ...], min_range_m: float, body_box_m: tuple[float, ...]) -> Sweep:
     """The real returns from outside the vehicle."""
-    timed = any(s.times_s is not None or s.offset_s != scans[0].offset_s for s in scans)
+    timed = any(s.times_s is not None or s.offset_s for s in scans)
     parts = []
     for number, scan in enumerate(scans):
         lidar_m = np.ascontiguousarray(scan.points_lidar_m.T, np.float32)
         base_m = rigid.apply(scan.base_from_lidar, lidar_m)
         none = np.zeros(lidar_m.shape[1], np.float32)
-        offsets_s = point_offsets_s(scan, scans[0]) if timed else none
+        offsets_s = point_offsets_s(scan) if timed else none
         intensity = none if scan.intensity is None else scan.intensity
         laser = _elevation_band(lidar_m) if scan.ring is None else scan.ring
         values = (np.array(v, np.float32) for v in (offsets_s, intensity, laser))
@@ -59,15 +62,11 @@ def merge(scans: tuple[Scan, ...], min_range_m: float, body_box_m: tuple[float, 
     return Sweep(points_m, offsets_s if timed else None, intensity, laser)
 
 
-def point_offsets_s(scan: Scan, first: Scan) -> np.ndarray:
-    """How long after the frame's stamp each point was measured.
-
-    A stamp may be from any part of a sweep, so a first scan without times is taken to be of the
-    frame's own moment.
-    """
+def point_offsets_s(scan: Scan) -> np.ndarray:
+    """How long after the frame's stamp each point was measured."""
     if scan.times_s is not None:
         return scan.times_s + np.float32(scan.offset_s)
-    return np.broadcast_to(scan.offset_s - first.offset_s, len(scan.points_lidar_m))
+    return np.broadcast_to(scan.offset_s, len(scan.points_lidar_m))
 
 
 def deskew(points_base_m: np.ndarray, offsets_s: np.ndarray, twist_per_s: np.ndarray) -> np.ndarray:

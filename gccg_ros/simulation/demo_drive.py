@@ -16,6 +16,7 @@ from gccg_ros.simulation.drive import LOOKAHEAD_M, PERIOD_S, SimulatedDrive
 from gccg_ros.simulation.place import Place
 from gccg_ros.simulation.rig import Rig, roof_rig
 from gccg_ros.simulation.route import Route
+from gccg_ros.simulation.sensors import FAIR_DAY
 
 _FOLDER = Path(__file__).with_name("demo")
 CORNER = GeoPose(58.35, 26.68)
@@ -44,7 +45,8 @@ def write_demo_drive(out: Path, count: int, seed: int, reverse: bool = False) ->
     route = Route(place.routes_m[0][:: -1 if reverse else 1])
     if count > (most := int((route.length_m - LOOKAHEAD_M) / (_SPEED_M_S * PERIOD_S))):
         raise GccgError(f"The road is long enough for {most} frames. Ask for no more.")
-    drive = SimulatedDrive(np.random.default_rng(seed), place, route.points_m, rig, _SPEED_M_S)
+    rng = np.random.default_rng(seed)
+    drive = SimulatedDrive(rng, place, route.points_m, rig, _SPEED_M_S, FAIR_DAY)
     with files.atomic(out) as draft:
         sensors = {name: draft / name / "data" for name in ("image_02", "velodyne_points", "oxts")}
         for folder in sensors.values():

@@ -34,13 +34,14 @@ class SimulatedDrive:
         route_place_m: np.ndarray,
         rig: Rig,
         speed_m_s: float,
+        light: sensors.Daylight | None = None,
     ) -> None:
         self._rng, self._rig, self._speed_m_s = rng, rig, speed_m_s
         self._scene = build_scene(rng, place, route_place_m)
         scene_from_place = rigid.inverse(self._scene.place_from_scene)
         self._route = Route(route_place_m @ scene_from_place[:2, :2].T + scene_from_place[:2, 3])
         self._traffic = traffic.random_traffic(rng, self._route.length_m, speed_m_s)
-        light = sensors.random_daylight(rng)
+        light = light or sensors.random_daylight(rng)
         self._cameras = []
         for yaw_rad in (0.0, *rig.more_cameras_rad):
             base_from_camera = rig.base_from_camera.copy()

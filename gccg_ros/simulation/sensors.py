@@ -22,6 +22,11 @@ class Daylight:
     """Its rows are sunlight, shade and sky."""
     gleam: float
     """How much brighter the ground is towards the sun."""
+    well_exposed: bool = False
+    """Otherwise a camera may burn out the sunlit ground, or drown the shade."""
+
+
+FAIR_DAY = Daylight(np.array([[1.05, 1, 0.95], [0.3, 0.35, 0.42], [1.6, 2, 2.6]], "f4"), 0.2, True)
 
 
 def random_daylight(rng: np.random.Generator) -> Daylight:
@@ -45,6 +50,8 @@ class VirtualCamera:
         self._balance = np.exp(rng.normal(0, 0.05, 3))
         self._mid_grey = np.exp(rng.normal(-1.7, 0.5))
         self._gamma, self._glare = rng.uniform(0.42, 1.05), rng.exponential(0.008)
+        if light.well_exposed:
+            self._mid_grey, self._gamma = 0.1, 0.55
         self._black = rng.uniform(0, 0.02)
         self._blur_px = rng.uniform(0.3, 1.0)
 

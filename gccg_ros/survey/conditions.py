@@ -197,7 +197,9 @@ class GroundWarp:
         return (rows, columns) if width else None
 
     def _layers(self, view: CameraView, hides: Hides, box: tuple[slice, slice]) -> np.ndarray:
-        rows, columns = (slice(s.start * self._subdivisions, s.stop * self._subdivisions) for s in box)
+        rows, columns = (
+            slice(s.start * self._subdivisions, s.stop * self._subdivisions) for s in box
+        )
         samples_m, centres_m = self._samples_m[:, rows, columns], self._centres_m[:, box[0], box[1]]
         pixels, size = view.project(samples_m.reshape(3, -1)), centres_m.shape[:0:-1]
         u_px, v_px, usable = (each.reshape(samples_m.shape[1:]) for each in pixels)

@@ -24,7 +24,7 @@ class Painter:
     """Call `look` with each image before anything else."""
 
     def __init__(self) -> None:
-        self._body = Body()
+        self._body, self.gain = Body(), np.ones(3, np.float32)
 
     def look(
         self, view: CameraView, points_grid_m: np.ndarray, obstacle: np.ndarray

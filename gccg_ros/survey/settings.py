@@ -42,7 +42,7 @@ class SurveySettings(Settings):
     )
 
     def calibrated(self, frame: Frame) -> Frame:
-        if not any(pose := self.camera_in_lidar):
+        if not any(pose := self.camera_in_lidar) or 0 not in frame.cameras:
             return frame
         base_from_camera = frame.scans[0].base_from_lidar @ rigid.from_quaternion(
             pose[:3], pose[3:]

@@ -1,7 +1,7 @@
 """All that the vehicle has seen within about 50 m, in constant memory."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import cv2
 import numpy as np
@@ -42,11 +42,11 @@ class Survey:
     def add(
         self,
         sweep: Sweep,
-        views: Sequence[CameraView],
+        views: Mapping[int, CameraView],
         base_from_grid: np.ndarray,
         odometry: Odometry,
     ) -> None:
-        """`sweep` is deskewed. The grid is the layout's, on the ground under the vehicle."""
+        """`sweep` is deskewed, and `views` are by camera. The grid is on the ground."""
         moved_m, self.base_from_grid = self._follow(odometry), base_from_grid
         self._stamp_ns, self._odom_from_grid = (
             odometry.stamp_ns,
@@ -61,12 +61,13 @@ class Survey:
         self._add_reflectance(sweep, indices, height_m, moved_m)
 
         self._points_grid_m = rigid.apply(rigid.inverse(base_from_grid), sweep.points_base_m)
-        self._looking = [self._painters[number] for number in range(len(views))]
+        self._looking = [self._painters[number] for number in views]
+        self._first = views.get(0)
         # A bank hides what is behind it, and so does a car that stands downhill, below the plane.
         obstacle = np.maximum(self._points_grid_m[2], height_m / 3) > cells.OBSTACLE_M
         uncoloured = np.ones(len(height_m), bool)
-        coloured, colours, self.lit = [], [], False
-        for painter, view in zip(self._looking, views, strict=True):
+        coloured, colours, self.lit = [np.zeros(0, int)], [np.zeros((0, 3), np.uint8)], False
+        for painter, view in zip(self._looking, views.values(), strict=True):
             visible, rgb = painter.look(view, self._points_grid_m, obstacle)
             if painter.paint_ground(
                 self._cells, self._ground, rigid.inverse(window_from_grid), moved_m
@@ -99,10 +100,12 @@ class Survey:
 
     def _projections(self) -> list[np.ndarray]:
         """CP-RSI and I-RSI."""
-        size_px, first = self._layout.grid.size_px, self._looking[0].view
-        if self._layout.geometry == "none":
+        size_px, first = self._layout.grid.size_px, self._first
+        if first is None and self._layout.geometry != "calibrated":
+            return [np.zeros((size_px, size_px, len(CONDITION_LAYERS)), np.uint8)]
+        if first and self._layout.geometry == "none":
             return [unprojected_layers(self._points_grid_m, first, size_px)]
-        if self._layout.geometry == "hand_set":
+        if first and self._layout.geometry == "hand_set":
             return [self.recent_scans.cp_rsi(), hand_set_warp(first, size_px)]
         i_rsi = self._warp([(painter.view, painter.hides) for painter in self._looking])
         return [self.recent_scans.cp_rsi(), i_rsi]
@@ -112,7 +115,7 @@ class Survey:
 
     def _exposure(self) -> float:
         """Images are levelled to the cells, which so can grow brighter than a byte holds."""
-        return 1 / max(float(self._looking[0].gain.max()), 1.0)
+        return 1 / max(float(self._painters[0].gain.max()), 1.0)
 
     def _follow(self, odometry: Odometry) -> float:
         """Roll the window to the vehicle. Returns the way that this frame counts for."""

@@ -107,7 +107,10 @@ def evaluate_tracking(
             if fix is not None and true_pose is not None:
                 errors[query].append(pose_error(fix.pose, true_pose, fix))
     if not errors:
-        raise GccgError(f"No frame of {source.name} has a true pose to be scored against.")
+        raise GccgError(
+            f"No frame of {source.name} has a true pose to be scored against. "
+            "To take its GNSS for that, give --truth-topic."
+        )
     rows = {f"{query}, all frames": summarise(each) for query, each in errors.items()}
     rows |= {
         f"{query}, last {_LAST_FRAMES}": summarise(each[-_LAST_FRAMES * starts :])

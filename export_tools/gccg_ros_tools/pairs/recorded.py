@@ -59,7 +59,10 @@ def recording_jobs(
     """One job for each stretch of frames. A job's name tells all that it depends on."""
     source, truth, _ = _opened(path, map_name, settings)
     if not len(truth):
-        raise GccgError(f"{source.name} has no true poses, so no target can be placed.")
+        raise GccgError(
+            f"{source.name} has no true poses, so no target can be placed. "
+            "To take its GNSS for them, give --truth-topic."
+        )
     listed = selection.listed and sorted(selection.listed)
     key = (
         str(path.resolve()),

@@ -32,7 +32,7 @@ _catalogue = functools.lru_cache(maxsize=1)(Catalogue)
 class _StatedMotion:
     """A simulated vehicle's odometry errs as registered scans do, and costs nothing."""
 
-    twist_per_s = np.zeros(6)
+    twist_per_s, frozen = np.zeros(6), False
 
     def __init__(self) -> None:
         self._last: Odometry | None = None
@@ -44,6 +44,9 @@ class _StatedMotion:
             way_m = last.distance_m + math.dist(pose[:3, 3], last.odom_from_base[:3, 3])
         self._last = Odometry(frame.stamp_ns, pose, distance_m=way_m)
         return self._last
+
+    def survives_time_going_back(self, *_: object) -> bool:
+        return False
 
 
 def simulation_jobs(

@@ -97,6 +97,7 @@ def run_loop(accelerator: Accelerator, task: Task, settings: LoopSettings, out: 
     place(network, accelerator.device)
     network.train()
     average = copy.deepcopy(network).requires_grad_(False).eval()
+    forward = accelerator.prepare(network)  # It may move the weights, of which Muon keeps views.
     optimizer = Optimizer(network.parameters(), settings.optimizer, settings.learning_rate)
     parts = {"network": network, "average": average, "optimizer": optimizer, **objective.parts}
     saved = out / checkpoint.FILE
@@ -108,7 +109,6 @@ def run_loop(accelerator: Accelerator, task: Task, settings: LoopSettings, out: 
     if (out / "model").exists():
         _log.info("This run is finished already.")
         return
-    forward = accelerator.prepare(network)
 
     batches = _loader(accelerator, task, settings, range(done, steps))
     writer = None

@@ -14,8 +14,9 @@ from gccg_ros_tools.training.batches import Batch
 
 LAND_COVER_WEIGHT = 0.5
 """Of its loss beside the picture's, where both train DRF."""
-_CLASS_WEIGHTS = (1.0, 1.0, 1.15, 1.5)
-"""Left to the odds, a house would shrink to the few metres behind its front that are certain."""
+_CLASS_WEIGHTS = (0.65, 1.0, 1.45, 1.4)
+"""Over half of the photos is paved. Left to the odds, so would be all that is hidden, and a house
+would shrink to the few metres behind its front that are certain."""
 _MAX_HELP = 12.0
 """In logits. So much of the truth overrules any prediction."""
 _WRONG_COVER_WEIGHT = 0.15

@@ -36,12 +36,16 @@ def check(path: Path, settings: RunSettings, frames: range, out: Path | None) ->
         loaded = []
         for entry in itertools.islice(source.entries(frames), _FRAMES):
             try:
-                loaded.append(settings.calibrated(entry.load()))
+                frame = settings.calibrated(entry.load())
+                yield from (Finding(FAULT, f"Frame {entry.number}", text) for text in frame.faults)
+                loaded += [frame] * (0 in frame.cameras)
             except FrameError as error:
                 yield Finding(FAULT, f"Frame {entry.number}", str(error))
         if loaded:
             yield from _clocks(loaded)
             yield from _geometry(loaded, settings, out)
+        else:
+            yield Finding(FAULT, "Camera", f"none of the first {_FRAMES} sweeps has its image")
     except GccgError as error:
         yield Finding(FAULT, path.name, str(error))
 
@@ -50,21 +54,17 @@ def _clocks(frames: list[Frame]) -> Iterator[Finding]:
     if len(frames) > 1:
         rate_hz = 1e9 / np.median(np.diff([frame.stamp_ns for frame in frames]))
         yield Finding(OK, "Rate", f"{rate_hz:.1f} pairs a second")
-    offset_ms = 1e3 * np.median([frame.scans[0].offset_s for frame in frames])
-    text = f"the cloud's stamp is {offset_ms:+.0f} ms from the image's"
-    if abs(offset_ms) > 25 and frames[0].scans[0].times_s is None:
-        remedy = (
-            "Colours shift at speed. Trigger the camera from the LiDAR, or publish point times."
-        )
-        yield Finding(NOTE, "Clock offset", f"{text}. {remedy}")
-    else:
-        yield Finding(OK, "Clock offset", text)
+    offset_ms = 1e3 * np.median(
+        [frame.scans[0].offset_s - frame.images[0].offset_s for frame in frames]
+    )
+    yield Finding(OK, "Clock offset", f"the cloud's stamp is {offset_ms:+.0f} ms from the image's")
 
 
 def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> Iterator[Finding]:
-    points_base_m = merge(frames[0].scans, settings.min_range_m, settings.body_box_m).points_base_m
+    fullest = max(frames, key=lambda frame: len(frame.images))
+    points_base_m = merge(fullest.scans, settings.min_range_m, settings.body_box_m).points_base_m
     pictures = []
-    for number, image in enumerate(frames[0].images):
+    for number, image in fullest.cameras.items():
         points_m = rigid.apply(rigid.inverse(image.base_from_camera), points_base_m)
         u_px, v_px, in_view = image.camera.project(points_m)
         text = f"{in_view.mean():.0%} of {len(in_view)} LiDAR points are in view"
@@ -81,7 +81,9 @@ def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> I
 
     surveyor = Surveyor(Layout(), settings)
     lost = sum(not surveyor.remember(frame).measured for frame in frames)
-    grid_from_camera = surveyor.newest.grid_from_base @ frames[-1].images[0].base_from_camera
+    grid_from_camera = (
+        rigid.inverse(surveyor.survey.base_from_grid) @ frames[-1].images[0].base_from_camera
+    )
     height_m, pitch_deg = grid_from_camera[2, 3], np.degrees(np.arcsin(grid_from_camera[2, 2]))
     text = f"the camera is {height_m:.2f} m above it and looks up by {pitch_deg:+.1f} degrees"
     if 0.3 < height_m < 5 and pitch_deg < 30:
@@ -90,12 +92,19 @@ def _geometry(frames: list[Frame], settings: RunSettings, out: Path | None) -> I
         yield Finding(
             FAULT, "Ground", f"{text}. Check the transforms, and that the base's z is up."
         )
-    origin = "the scans" + " and the vehicle's odometry" * (frames[-1].odom_from_base is not None)
+    others = {
+        "the vehicle's odometry": frames[-1].odom_from_base is not None,
+        "a gyro": frames[-1].gyro,
+    }
+    origin = " and ".join(["the scans", *(name for name, there in others.items() if there)])
     if lost:
         remedy = "Record odometry, or scans that follow each other within a second."
         yield Finding(NOTE, "Motion", f"{origin} lost it {lost} times. {remedy}")
     else:
         yield Finding(OK, "Motion", f"from {origin}")
+    if fix := next((frame.gnss for frame in frames if frame.gnss), None):
+        sigma_m = np.sqrt(np.trace(fix.covariance_m2) / 2)
+        yield Finding(OK, "GNSS", f"a sensor, good to {sigma_m:.2g} m")
 
 
 def _drawn(rgb: np.ndarray, u_px: np.ndarray, v_px: np.ndarray, range_m: np.ndarray) -> np.ndarray:
