@@ -80,7 +80,7 @@ class Localizer:
 
     @property
     def waiting(self) -> bool:
-        return self.tracker is None and not self._pending
+        return self.tracker is None and not (self._pending or self._gnss)
 
     @property
     def newest_ns(self) -> int | None:

@@ -39,7 +39,7 @@ class Tones(NamedTuple):
     grass_rgb: np.ndarray
 
 
-PLAIN_TONES = Tones(np.array([150, 148, 145], np.float32), np.array([100, 115, 85], np.float32))
+PLAIN_TONES = Tones(np.array([136, 135, 135], np.float32), np.array([100, 115, 85], np.float32))
 
 
 class Ground(NamedTuple):

@@ -56,8 +56,8 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
             return
         self._publish(observation, assembled.base_frame)
         self.health.counts["published"] += 1
-        for fault in self._surveyor.faults:
-            self.health.report(fault)
+        if self._surveyor.faults:
+            self.health.report(" ".join(self._surveyor.faults))
         latency_ms = round((time.perf_counter() - started_s) * 1e3, 1)
         self._last = {"scans": observation.scans, "latency (ms)": latency_ms}
         if observation.calibration_bad != self._told_bad:

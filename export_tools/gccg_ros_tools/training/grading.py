@@ -9,8 +9,8 @@ import numpy as np
 
 from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING
 
-_SUMMER_RGB = np.array([[152, 150, 147], [104, 117, 88], [62, 82, 60]], np.float32)
-"""Of paving, grass and trees, about as in Pardubice. Roofs keep their own colours."""
+_SUMMER_RGB = np.array([[134, 133, 134], [100, 113, 82], [60, 78, 58]], np.float32)
+"""Of paving, grass and trees, as on usual web maps. Roofs keep their own colours."""
 _EVENED_SHARE, _FEW_PIXELS = 0.7, 30
 _SHARP_PIXEL_M, _SHARPENING_PER_M, _SHARPENING_SIGMA_M = 0.1, 2.6, 0.45
 _SCALE = 4

@@ -14,7 +14,7 @@ from gccg_ros_tools.training.batches import Batch
 
 LAND_COVER_WEIGHT = 0.5
 """Of its loss beside the picture's, where both train DRF."""
-_CLASS_WEIGHTS = (0.65, 1.0, 1.45, 1.4)
+_CLASS_WEIGHTS = (0.5, 1.0, 1.7, 1.3)
 """Over half of the photos is paved. Left to the odds, so would be all that is hidden, and a house
 would shrink to the few metres behind its front that are certain."""
 _MAX_HELP = 12.0
