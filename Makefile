@@ -28,6 +28,7 @@ docs: setup
 
 $(VENV)/.runtime: setup.py test/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=24'
 	$(PIP) --editable '.[text]'
 	touch $@
 

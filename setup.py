@@ -30,12 +30,11 @@ setup(
     ],
     install_requires=[
         "affine>=3",
-        "apsw>=3.40",
         "jinja2>=3",
         "lz4>=4",
         "numba>=0.59",
         "numpy>=1.25",
-        "onnxruntime>=1.18",
+        "onnxruntime>=1.21",
         "opencv-python-headless>=4.8",
         "pillow>=9",
         "pydantic>=2.5",
@@ -50,8 +49,8 @@ setup(
         "zstandard>=0.22",
     ],
     extras_require={
-        "gpu": ["tensorrt>=10.3", "cuda-python>=12.6"],
-        "jetson": ["cuda-python>=12.6,<12.7"],
+        "gpu": ["tensorrt>=10.3", "cuda-python>=12.6.2"],
+        "jetson": ["cuda-python>=12.6.2,<12.7"],
         "metrics": ["torchmetrics[image]>=1.4"],
         "text": ["huggingface_hub>=0.23", "tokenizers>=0.19"],
         "dev": [

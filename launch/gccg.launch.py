@@ -1,6 +1,11 @@
 """Start the synchronizer, the generator and, given a map, the localizer."""
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+import atexit
+import tempfile
+from pathlib import Path
+
+import yaml
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetLaunchConfiguration
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -34,12 +39,36 @@ NODES = {
 }
 
 
+def parameter_blocks(tree):
+    for name, branch in tree.items() if isinstance(tree, dict) else ():
+        yield from [branch or {}] if name == "ros__parameters" else parameter_blocks(branch)
+
+
+def configure(context):
+    """ROS lets a file's block for one node beat the arguments, so they are taken out of a copy.
+
+    `localizing` and `started` tell whether there is a map and a start, in either place.
+    """
+    given = {name for name in SETTINGS if LaunchConfiguration(name).perform(context)}
+    path = Path(LaunchConfiguration("config").perform(context)).expanduser()
+    tree = yaml.safe_load(path.read_text(encoding="utf-8-sig"))
+    blocks = list(parameter_blocks(tree))
+    known = given | {name for block in blocks for name, value in block.items() if value}
+    if [block.pop(name) for block in blocks for name in given & {*block}]:
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml", delete=False) as copy:
+            yaml.safe_dump(tree, copy, sort_keys=False)
+        atexit.register((path := Path(copy.name)).unlink)
+    values = {"config": path, "localizing": "map" in known, "started": "start" in known}
+    return [SetLaunchConfiguration(name, str(value)) for name, value in values.items()]
+
+
 def nodes(context):
     """An argument that is left empty leaves the configuration file's value alone."""
     given = {name for name in SETTINGS if LaunchConfiguration(name).perform(context)}
-    executables = {n: names for n, names in NODES.items() if n != "localizer" or "map" in given}
+    localizing = LaunchConfiguration("localizing").perform(context) == "True"
+    executables = {n: names for n, names in NODES.items() if n != "localizer" or localizing}
     if LaunchConfiguration("single_process").perform(context).lower() in ("true", "1"):
-        executables = {"all_nodes" if "map" in given else "overhead": sum(executables.values(), ())}
+        executables = {"all_nodes" if localizing else "overhead": sum(executables.values(), ())}
     sim_time = ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)
     return [
         Node(
@@ -78,6 +107,7 @@ def generate_launch_description():
                 DeclareLaunchArgument(name, default_value=default, description=text)
                 for name, default, text in arguments
             ),
+            OpaqueFunction(function=configure),
             OpaqueFunction(function=nodes),
         ]
     )

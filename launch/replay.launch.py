@@ -1,7 +1,6 @@
 """Replay a KITTI drive, a Ford log or a bag through the nodes, with gccg.launch.py's arguments."""
 
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
-from launch.conditions import IfCondition
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction, Shutdown
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
@@ -29,24 +28,38 @@ def shared(*parts):
 
 
 def replay(context):
-    """The recording gives the start only if there is a map and no other start."""
-    has = {name: bool(LaunchConfiguration(name).perform(context)) for name in ("map", "start")}
+    """The recording gives the start only if there is a map and no other start.
+
+    The launch ends with the replay; or with RViz, if that is open.
+    """
+    localizing, started, rviz = (
+        LaunchConfiguration(name).perform(context).lower() in ("true", "1")
+        for name in ("localizing", "started", "rviz")
+    )
     parameters = {
         name: ParameterValue(LaunchConfiguration(name), value_type=kind)
         for name, (kind, _, _) in REPLAY.items()
-        if name != "prior_offset" or (has["map"] and not has["start"])
+        if name != "prior_offset" or (localizing and not started)
     }
     topics = ("image", "camera_info", "points")
-    return [
-        Node(
-            package="gccg_ros",
-            executable="replay",
-            namespace=LaunchConfiguration("namespace"),
-            parameters=[LaunchConfiguration("config"), parameters],
-            remappings=[(topic, LaunchConfiguration(topic)) for topic in topics],
-            output="screen",
-        )
-    ]
+    player = Node(
+        package="gccg_ros",
+        executable="replay",
+        namespace=LaunchConfiguration("namespace"),
+        parameters=[LaunchConfiguration("config"), parameters],
+        remappings=[(topic, LaunchConfiguration(topic)) for topic in topics],
+        output="screen",
+        on_exit=[] if rviz else [Shutdown()],
+    )
+    viewer = Node(
+        package="rviz2",
+        executable="rviz2",
+        namespace=LaunchConfiguration("namespace"),
+        arguments=["-d", shared("config", "gccg.rviz"), "-f", "map" if localizing else "odom"],
+        parameters=[{"use_sim_time": True}],
+        on_exit=[Shutdown()],
+    )
+    return [player, viewer] if rviz else [player]
 
 
 def generate_launch_description():
@@ -67,13 +80,5 @@ def generate_launch_description():
                 launch_arguments=[("use_sim_time", "true")],
             ),
             OpaqueFunction(function=replay),
-            Node(
-                package="rviz2",
-                executable="rviz2",
-                namespace=LaunchConfiguration("namespace"),
-                arguments=["-d", shared("config", "gccg.rviz")],
-                parameters=[{"use_sim_time": True}],
-                condition=IfCondition(LaunchConfiguration("rviz")),
-            ),
         ]
     )

@@ -7,6 +7,7 @@ import numpy as np
 from gccg_ros.sensors.messages import header_of
 
 _DATATYPES = {"i1": 1, "u1": 2, "i2": 3, "u2": 4, "i4": 5, "u4": 6, "f4": 7, "f8": 8}
+_LEVEL, _OPTICAL = Fields(x=0, y=0, z=0, w=1), Fields(x=-0.5, y=0.5, z=-0.5, w=0.5)
 
 
 def image(data, width, height, encoding, step, big=False, stamp_s=0.0):
@@ -69,7 +70,8 @@ def transforms(*links, stamp_s=0.0):
                 header=header_of(round(stamp_s * 1e9), parent),
                 child_frame_id=child,
                 transform=Fields(
-                    translation=Fields(x=x, y=0, z=0), rotation=Fields(x=0, y=0, z=0, w=1)
+                    translation=Fields(x=x, y=0, z=0),
+                    rotation=_OPTICAL if child == "camera" else _LEVEL,
                 ),
             )
             for parent, child, x in links

@@ -70,6 +70,21 @@ class DeclareLaunchArgument:
         return []
 
 
+@dataclass
+class SetLaunchConfiguration:
+    name: str
+    value: str
+
+    def visit(self, context):
+        context[self.name] = self.value
+        return []
+
+
+@dataclass
+class Shutdown:
+    pass
+
+
 @dataclass(kw_only=True)
 class OpaqueFunction:
     function: Any
@@ -98,11 +113,9 @@ class Node:
     remappings: list = ()
     arguments: list = ()
     output: str = "log"
-    condition: Any = "true"
+    on_exit: list = ()
 
     def visit(self, context):
-        if resolve(self.condition, context) != "true":
-            return []
         arguments, values = ["-r", f"__ns:=/{resolve(self.namespace, context)}"], {}
         for item in self.parameters:
             if isinstance(item, dict):
@@ -111,7 +124,9 @@ class Node:
                 arguments += ["--params-file", resolve(item, context)]
         for name, target in self.remappings:
             arguments += ["-r", f"{name}:={resolve(target, context)}"]
-        return [SimpleNamespace(executable=self.executable, arguments=arguments, parameters=values)]
+        arguments = [*(resolve(word, context) for word in self.arguments), *arguments]
+        own = {"arguments": arguments, "parameters": values, "ends_all": Shutdown() in self.on_exit}
+        return [SimpleNamespace(executable=self.executable, **own)]
 
 
 def visit_all(actions, context):
@@ -126,12 +141,11 @@ def launched_nodes(monkeypatch, name, **arguments):
     def wrapped(value, /):
         return value
 
+    actions = DeclareLaunchArgument, OpaqueFunction, IncludeLaunchDescription
+    actions += SetLaunchConfiguration, Shutdown
     modules = {
         "launch": {"LaunchDescription": wrapped},
-        "launch.actions": {
-            c.__name__: c for c in (DeclareLaunchArgument, OpaqueFunction, IncludeLaunchDescription)
-        },
-        "launch.conditions": {"IfCondition": wrapped},
+        "launch.actions": {c.__name__: c for c in actions},
         "launch.launch_description_sources": {"PythonLaunchDescriptionSource": wrapped},
         "launch.substitutions": {
             c.__name__: c for c in (LaunchConfiguration, PathJoinSubstitution)

@@ -3,6 +3,8 @@
 import dataclasses
 import gc
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -207,3 +209,17 @@ def test_the_benchmarks_baselines_make_the_same_image_as_we_do(model, request, d
     assert (
         "| generation by stock diffusers |" in output and "numpy" in figures["machine"]["versions"]
     )
+
+
+def test_half_precision_graphs_normalise_in_float32():
+    types = []
+    for path in SHIPPED_MODEL.parent.glob("*/*.fp16.onnx"):
+        nodes = onnx.load(path, load_external_data=False).graph.node
+        casts = {n.output[0]: n.attribute[0].i for n in nodes if n.op_type == "Cast"}
+        types += [casts.get(n.input[0]) for n in nodes if n.op_type.endswith("Normalization")]
+    assert set(types) == {onnx.TensorProto.FLOAT}
+
+
+def test_choosing_a_back_end_does_not_import_onnx_runtime():
+    check = "import sys, gccg_ros.api; sys.exit('onnxruntime' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)

@@ -66,7 +66,8 @@ def test_missing_scans_cost_their_own_frames_only(drive, own_drive, tmp_path):  
     gccg("run", drive, "--out", tmp_path / "whole", "--scans", 1, "--frames", "6:7")
     assert [skip["frame"] for skip in summary(tmp_path / "gap")["skipped"]] == [2, 3, 4, 5]
     assert numbers_in(tmp_path / "gap/overhead") == [0, 1, 6, 7]
-    assert np.array_equal(*(picture(tmp_path / run, "overhead", 6) for run in ("gap", "whole")))
+    for kind in ("cp_rsi", "i_rsi"):
+        assert np.array_equal(*(picture(tmp_path / run, kind, 6) for run in ("gap", "whole")))
 
 
 def test_corrupt_files_are_skipped_by_name(own_drive, tmp_path):

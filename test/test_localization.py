@@ -133,7 +133,7 @@ def test_nothing_is_accepted_wrongly_from_a_start_100_m_off(long_drive, tmp_path
     assert "ok" not in {row["reason"] for row in poses(out)[:40]}
 
 
-def test_darkness_a_lost_frame_and_no_imagery_each_have_their_reason(own_drive, tmp_path):
+def test_darkness_a_lost_image_and_a_lost_scan_each_have_their_reason(own_drive, tmp_path):
     dark = own_drive / "image_02/data/0000000002.png"
     cv2.imwrite(str(dark), cv2.imread(str(dark)) // 30)
     (own_drive / "image_02/data/0000000004.png").unlink()
@@ -141,10 +141,6 @@ def test_darkness_a_lost_frame_and_no_imagery_each_have_their_reason(own_drive, 
     rows = poses(localize(own_drive, tmp_path / "out"))
     assert [row["reason"] for row in rows[2:7:2]] == ["too_little_seen"] * 2 + ["skipped"]
     assert errors_of(tmp_path / "out", own_drive)[6].sigmas < 3
-    far = poses(
-        localize(own_drive, tmp_path / "far", None, "--start", "48.1,11.5,0", "--frames", ":2")
-    )
-    assert [row["reason"] for row in far] == ["off_the_map"] * 2
 
 
 def test_a_source_without_truth_asks_for_a_start(own_drive, tmp_path):

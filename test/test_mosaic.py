@@ -7,6 +7,7 @@ import pytest
 import rasterio
 
 from alignment import offset_m
+from gccg_ros.maps.geotiff import MOSAIC_MARK
 from gccg_ros.recordings.kitti import KittiDrive
 from support import errors_of, gccg, poses, refusal
 from vehicle import frames_and_truth, with_gnss, write_bag
@@ -51,6 +52,7 @@ def test_a_drive_the_other_way_in_other_light_localizes_on_seen_pixels_alone(mos
         tmp_path / "scrambled.tif", "w", **profile, photometric="rgb", alpha="yes"
     ) as file:
         file.write(rgba)
+        file.update_tags(**MOSAIC_MARK)
     for name, imagery in (("own", mosaic), ("other", tmp_path / "scrambled.tif")):
         gccg("run", drive, "--map", imagery, "--frames", "50:", "--out", tmp_path / name)
     assert poses(tmp_path / "own") == poses(tmp_path / "other")
@@ -83,7 +85,7 @@ def test_poses_can_come_from_the_localizer_or_from_odometry(long_drive, tmp_path
     assert "--start" in refusal(
         "run", long_drive, "--map", tmp_path / "local.tif", "--out", tmp_path / "out"
     )
-    away = ("--frames", ":3", "--map", imagery, *start(true.offset(900, 0)))
+    away = ("--frames", ":3", "--map", imagery, *start(true.offset(700, 0)))
     assert "No frame has a sure pose" in refusal(
         "mosaic", drive, *away, "--out", tmp_path / "none.tif"
     )

@@ -2,11 +2,11 @@
 
 import dataclasses
 import itertools
-import math
 import re
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -191,7 +191,10 @@ def test_three_launched_nodes_publish_accepted_poses_at_the_sensors_stamp(
     assert frame.to_local(GeoPose(fix.latitude, fix.longitude))[:2, 3] == pytest.approx(
         map_from_base[:2, 3], abs=1e-3
     )
-    assert math.isnan(fix.altitude) and 1 < pose.covariance[0] < 10 and pose.covariance[14] >= 1e6
+    assert (fix.altitude, fix.status.status, datums[0].altitude, datums[0].status.status) == (
+        0,
+    ) * 4
+    assert 1 < pose.covariance[0] < 10 and pose.covariance[14] >= 1e6
 
     corrections, odometry = (
         links(parent="map", child="odom"),
@@ -331,12 +334,12 @@ def test_the_synchronizer_explains_and_survives_each_fault(ros, drive):
     recovers()
 
     scan = frame.scans[0]
-    frame = dataclasses.replace(frame, scans=(dataclasses.replace(scan, offset_s=37.0),))
+    late = dataclasses.replace(frame, scans=(dataclasses.replace(scan, offset_s=37.0),))
     ticks = itertools.count(frame.stamp_ns + 10**12, 10**8)
     says(
         "; the tolerance is 0.125 s",
-        lambda: ros.send(dataclasses.replace(frame, stamp_ns=next(ticks))),
-    )  # 2
+        lambda: ros.send(dataclasses.replace(late, stamp_ns=next(ticks))),
+    )
     assert float(ros.status("synchronizer")["/image offset (s)"]) == pytest.approx(-37, abs=0.3)
     recovers()
 
@@ -350,6 +353,17 @@ def test_the_synchronizer_explains_and_survives_each_fault(ros, drive):
 
     says("621000 bytes, but has step 2484 and 0 bytes", short_image)  # 11
     recovers()
+
+
+def test_a_lidar_on_its_own_clock_is_moved_onto_the_cameras(ros, drive):
+    frame, images = KittiDrive(drive).frame(0), ros.listen(Image, "i_rsi")
+    scans = (dataclasses.replace(frame.scans[0], offset_s=-37.0),)
+    ros.start("synchronizer")
+    ros.until(
+        lambda: images and pixels(images[-1]).any() and number(ros, "synchronizer", "paired"),
+        lambda: ros.send(dataclasses.replace(frame, stamp_ns=time.time_ns(), scans=scans)),
+    )
+    assert float(ros.status("synchronizer")["/points moved by (s)"]) == pytest.approx(37, abs=0.5)
 
 
 def test_a_looping_replay_and_a_restarted_generator(ros, drive, drive_run):  # 4, 5

@@ -64,14 +64,11 @@ def test_a_dead_camera_holds_up_no_cloud_and_no_stale_image_is_reused():  # 3
     assert feed(pairer, in_step([2000])) == [(2000, 2000)]
 
 
-def test_a_camera_that_fires_a_whole_period_early_still_serves_each_cloud():
+def test_a_camera_that_fires_midway_between_slow_sweeps_serves_each_once():
     pairer = Pairer(["cloud", "image"], SensorSettings().max_pair_gap_s, 20)
-    events = [
-        event for ms in range(200, 1200, 200) for event in (("image", ms - 103), ("cloud", ms))
-    ]
-    assert feed(pairer, [*events, ("image", 1097)]) == [
-        (ms, ms - 103) for ms in range(200, 1200, 200)
-    ]
+    events = [each for n in range(9) for each in (("image", 200 * n - 103), ("cloud", 200 * n))]
+    pairs = feed(pairer, [*events, ("image", 1697)])
+    assert len({image for _, image in pairs if image}) == len(pairs) == 9
 
 
 def test_pairing_resumes_when_a_bag_loops():  # 4

@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import ResNetConfig, ResNetForImageClassification
 
 from gccg_ros.errors import GccgError
-from gccg_ros.files import write_image
+from gccg_ros.files import write_image, write_text
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.geometry.grid import Grid
@@ -290,6 +290,20 @@ def test_split_lists_read_the_same_however_they_were_saved(real_data, tmp_path):
     (tmp_path / "list.txt").write_text(clean.read_text().replace(" 0.37390798", " 0,37390798"))
     with pytest.raises(GccgError, match="line 2"):
         read_split_list(tmp_path / "list.txt")
+
+
+def test_fords_lists_fix_the_test_offsets_and_the_training_rows(tmp_path):
+    lines = [f"{1501822000000000 + n}.txt 1 0 0 0 42.3 -83.2 42.3 -83.2" for n in range(1600)]
+    training = tmp_path / "2017-08-04/V2/Log3/grd_sat_quaternion_latlon.txt"
+    write_text(training, "\n".join(lines))
+    assert len(read_split_list(training)) == 1500
+    write_text(test := training.with_stem(f"{training.stem}_test"), f"{lines[0]} 0.5 -0.25 1")
+    truth = GeoPose(42.3, -83.2, 0.0)
+    prior = LocalFrame(truth).to_local(read_split_list(test)[0].prior(truth))
+    # The crop moves right by the first shift, back by the second, and turns clockwise.
+    assert [*prior[:2, 3], math.degrees(math.atan2(*prior[1::-1, 0]))] == pytest.approx(
+        [5, -10, -10]
+    )
 
 
 def test_pairs_from_benchmark_tiles_and_a_split_list_equal_those_from_the_map(drive, tmp_path):

@@ -103,7 +103,7 @@ def test_the_doctor_tells_a_fitting_map_from_one_of_another_place(gnss_bag, long
     check = ("doctor", gnss_bag, "--map", long_drive / "aerial.tif", "--out", tmp_path / "a.png")
     assert "poses are ok" in gccg(*check)
     away = ("--start", "48.1,11.5,0", "--gnss-topic", "none", "--frames", ":3")
-    assert "imagery lies under 0%" in refusal(*check[:-1], tmp_path / "b.png", *away)
+    assert "No imagery lies within 1 km" in refusal(*check[:-1], tmp_path / "b.png", *away)
 
 
 def test_twists_alone_and_a_tilted_gyro_are_read_with_their_deviations(drive, tmp_path):

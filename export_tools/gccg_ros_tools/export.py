@@ -25,7 +25,7 @@ from gccg_ros.models.folder import load_network
 from gccg_ros.runtime.manifest import Precision, write_manifest
 from gccg_ros_tools.any_model import read_any_manifest
 
-_OPSET = 18
+_OPSET, _HALF = 18, onnx_ir.DataType.FLOAT16
 _DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16}
 
 Stored = Mapping[str, tuple[str, int, int]]
@@ -100,10 +100,35 @@ def _write_graph(path: Path, module: _Method, inputs: Mapping[str, Tensor], stor
     for value in list(model.graph.initializers.values()):
         if value.name is not None and value.name in stored:
             _point_at_file(model.graph, value, *stored[value.name])
+    for node in list(model.graph):
+        if node.op_type.endswith("Normalization") and node.outputs[0].dtype == _HALF:
+            _in_float32(model.graph, node)
     # The exporter notes source files and lines, which are paths of this machine.
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(model)
     onnx.save(onnx_ir.to_proto(model), path)
     onnx.checker.check_model(path)
+
+
+def _in_float32(graph: onnx_ir.Graph, node: onnx_ir.Node) -> None:
+    """Its sums of squares overflow float16, and TensorRT computes in the types that it is given."""
+    result = node.outputs[0]
+    if result.is_graph_output():
+        graph.append(last := onnx_ir.node("Identity", [result]))
+        graph.outputs[0] = last.outputs[0]
+        last.outputs[0].type, last.outputs[0].shape = onnx_ir.TensorType(_HALF), result.shape
+        last.outputs[0].name, result.name = result.name, "normalised"
+    for index, value in enumerate(node.inputs):
+        if value is not None:
+            wide = onnx_ir.node("Cast", [value], {"to": int(onnx_ir.DataType.FLOAT)})
+            wide.outputs[0].name = f"{result.name}.input{index}"
+            graph.insert_before(node, wide)
+            node.replace_input_with(index, wide.outputs[0])
+    uses, narrow = list(result.uses()), onnx_ir.node("Cast", [result], {"to": int(_HALF)})
+    result.type = onnx_ir.TensorType(onnx_ir.DataType.FLOAT)
+    narrow.outputs[0].name = f"{result.name}.half"
+    graph.insert_after(node, narrow)
+    for user, index in uses:
+        user.replace_input_with(index, narrow.outputs[0])
 
 
 def _point_at_file(

@@ -1,6 +1,7 @@
 """What folders of prepared pairs and of prepared scenes have in common."""
 
 import functools
+import hashlib
 import json
 import zipfile
 from collections.abc import Callable, Mapping
@@ -49,10 +50,24 @@ def read_index(split_folder: Path) -> tuple[list[Path], list[dict[str, Any]]]:
     """Each item's file of arrays, and its entry in its job's index."""
     paths, entries = [], []
     for index in sorted(split_folder.glob("[!.]*/index.json")):
-        for number, entry in enumerate(json.loads(index.read_text())):
+        try:
+            own = json.loads(index.read_text())
+        except ValueError:
+            raise GccgError(f"{index} is damaged. Delete its folder and prepare again.") from None
+        for number, entry in enumerate(own):
             paths.append(index.with_name(f"{number}.npz"))
             entries.append(entry)
     return paths, entries
+
+
+def content_digest(paths: list[Path]) -> str:
+    """Wherever the folder lies. A file's last bytes hold the checksums of its arrays."""
+    digest = hashlib.sha256()
+    for path in filter(Path.is_file, paths):
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 512, 0))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,13 +1,18 @@
 """The entry point. A command is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import contextlib
+import errno
 import importlib
 import logging
-import signal
+import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
+from gccg_ros import files
+from gccg_ros.claim import claimed
 from gccg_ros.errors import GccgError
 
 _OWN_COMMANDS = {
@@ -33,15 +38,21 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = build_parser().parse_args(_with_negatives(sys.argv[1:] if argv is None else argv))
     logging.basicConfig(format="%(message)s")
     for package in ("gccg_ros", "gccg_ros_tools"):
         logging.getLogger(package).setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    files.stop_like_ctrl_c()
     try:
-        arguments.run(arguments)
+        with contextlib.ExitStack() as stack:
+            for name in ("out", "record"):  # Of training's processes, only the first writes.
+                if (out := getattr(arguments, name, None)) and os.getenv("RANK", "0") == "0":
+                    stack.enter_context(claimed(out))
+            arguments.run(arguments)
     except (GccgError, OSError) as error:
-        print(f"gccg {arguments.command}: {error}", file=sys.stderr)
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = ". Free some space and run it again; finished work is kept." * full
+        print(f"gccg {arguments.command}: {error}{remedy}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
         print(
@@ -54,3 +65,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"gccg {arguments.command}: interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _with_negatives(words: Sequence[str]) -> list[str]:
+    """argparse would take a value such as -33.9,151.2 for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-[\d. ]+,", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined

@@ -18,6 +18,8 @@ from gccg_ros.motion.trajectory import Spacing
 from gccg_ros.pipeline import Result
 
 _IMAGE_SPACING_M = 1.5
+_MAX_FLAGGED_M = 15.0
+"""An open junction can trip the calibration's check for some metres."""
 _LOCAL = "odometry, in local metres"
 
 
@@ -99,11 +101,12 @@ def _pose(playback: Playback, result: Result) -> GeoPose | None:
 def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
     """Returns the GNSS fixes, and the stamp of the first frame, usable or not."""
     stations, spacing, heard = mosaic.stations, Spacing(_IMAGE_SPACING_M), []
-    first, skipped_ns = len(stations), []
+    first, skipped_ns, way_m, flagged_m = len(stations), [], 0.0, 0.0
     for _, frame, result in playback.play(lambda entry, _: skipped_ns.append(entry.stamp_ns)):
         observation, odometry = result.observation, result.observation.odometry
-        if result.calibration.problem:
-            raise GccgError(f"A map from this drive would be wrong. {result.calibration.problem}")
+        flagged_m += (odometry.distance_m - way_m) * bool(result.calibration.problem)
+        way_m, problem = odometry.distance_m, result.calibration.problem
+        _require_calibrated(problem if flagged_m > _MAX_FLAGGED_M else "")
         station = Station(odometry, observation.epoch, _pose(playback, result))
         if frame.gnss is not None:
             heard.append(Heard(station, frame.gnss, playback.pipeline.surveyor.twist_per_s))
@@ -114,7 +117,13 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
                 mosaic.keep_survey(observation.survey)
             apart_m = (odometry.odom_from_base - stations[first].odometry.odom_from_base)[:2, 3]
             geotiff.require_within_limit(float(np.linalg.norm(apart_m) / np.sqrt(2)))
+    _require_calibrated(problem)
     if stations[-1] is not station:
         stations.append(station)
     mosaic.keep_survey(playback.pipeline.surveyor.survey.patch())
     return heard, min(filter(None, [*skipped_ns[:1], stations[first].odometry.stamp_ns]), default=0)
+
+
+def _require_calibrated(problem: str) -> None:
+    if problem:
+        raise GccgError(f"A map from this drive would be wrong. {problem}")

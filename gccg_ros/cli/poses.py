@@ -57,16 +57,17 @@ def verdicts_in_words(rows: list[Row]) -> str:
 
 
 def as_csv(rows: list[Row]) -> str:
-    lines = [_HEADER]
-    for row in rows:
-        place, spread = ",,", ",,,"
-        if row.estimate is not None:
-            pose, covariance = row.estimate
-            place = f"{pose.lat_deg:.9f},{pose.lon_deg:.9f},{math.degrees(pose.yaw_rad):.4f}"
-            spread = ",".join(f"{value:.7g}" for value in covariance[[0, 0, 1, 2], [0, 1, 1, 2]])
-        stamp = "" if row.stamp_ns is None else _seconds(row.stamp_ns)
-        lines.append(f"{row.number},{stamp},{place},{row.accepted:d},{row.reason},{spread}")
-    return "\n".join(lines) + "\n"
+    return "".join([f"{_HEADER}\n", *map(csv_line, rows)])
+
+
+def csv_line(row: Row) -> str:
+    place, spread = ",,", ",,,"
+    if row.estimate is not None:
+        pose, covariance = row.estimate
+        place = f"{pose.lat_deg:.9f},{pose.lon_deg:.9f},{math.degrees(pose.yaw_rad):.4f}"
+        spread = ",".join(f"{value:.7g}" for value in covariance[[0, 0, 1, 2], [0, 1, 1, 2]])
+    stamp = "" if row.stamp_ns is None else _seconds(row.stamp_ns)
+    return f"{row.number},{stamp},{place},{row.accepted:d},{row.reason},{spread}\n"
 
 
 def as_tum(poses: list[tuple[int | None, GeoPose | None]], frame: LocalFrame) -> str:

@@ -1,7 +1,6 @@
 """`--record`: a run's results as one MCAP file of ROS 2 messages, for Foxglove or Rerun."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,10 +23,9 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         if path.exists() or path.suffix != ".mcap":
             raise GccgError(f"{path} exists already or is not a .mcap. Choose another --record.")
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._path, self._open = path, contextlib.ExitStack()
-        scratch = self._open.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=path.parent))
-        self._writer = Writer(Path(scratch, "run"), version=9, storage_plugin=StoragePlugin.MCAP)
+        scratch = self._open.enter_context(files.scratch(path))
+        self._writer = Writer(scratch / "run", version=9, storage_plugin=StoragePlugin.MCAP)
         self._writer.open()
 
     def add(self, result: Result, frame: LocalFrame | None, truth: GeoPose | None) -> None:

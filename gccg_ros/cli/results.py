@@ -94,17 +94,20 @@ class Results:
             self._map_frame = LocalFrame(self._pipeline.localizer.first_place or estimate[0])
         truth = None if stamp_ns is None else self._playback.truth.at(stamp_ns)
         self._rows.append(poses.Row(number, stamp_ns, reason, estimate, truth))
+        if self.frames:
+            files.append_text(self._folder / "poses.csv", poses.csv_line(self._rows[-1]))
 
     def _add_pictures(self, number: int, frame: Frame, result: Result) -> None:
         if not self.frames:
             for path in self._earlier:
                 path.unlink(missing_ok=True)
             files.write_text(self._folder / _MARKER, "\n".join(self._documents) + "\n")
+            if self._rows:
+                files.write_text(self._folder / "poses.csv", poses.as_csv(self._rows))
         conditions, overhead = result.observation.conditions.layers, result.overhead
         images = (conditions[..., CP_RGB], conditions[..., I_RGB], overhead.image, overhead.mask)
         names = [f"{name}/{number:010d}.png" for name in _PICTURES]
-        with (self._folder / _MARKER).open("a") as marker:
-            print(*names, file=marker)
+        files.append_text(self._folder / _MARKER, " ".join(names) + "\n")
         with files.uninterrupted():
             for name, image in zip(names, images, strict=True):
                 files.write_image(self._folder / name, image)
@@ -161,7 +164,7 @@ class Results:
     def _write_poses(self) -> dict[str, Any]:
         """Returns their part of the summary."""
         rows, frame, summary = self._rows, self._map_frame, poses.summary_of(self._rows)
-        texts = {"poses.csv": poses.as_csv(rows), "track.geojson": poses.as_geojson(rows)}
+        texts = {"track.geojson": poses.as_geojson(rows)}
         if frame is not None:
             summary["datum"] = {"lat": frame.datum.lat_deg, "lon": frame.datum.lon_deg}
             estimates = [(row.stamp_ns, row.estimate[0] if row.estimate else None) for row in rows]

@@ -68,6 +68,8 @@ def by_gnss(
         map_from_odom, sigma_rad = (
             course.robust_fit(placed_fixes) if placed_fixes else (np.eye(4), math.inf)
         )
+        if sigma_rad < course.UNKNOWN_YAW_SIGMA_RAD:
+            sigma_rad *= course.scatter_share(placed_fixes, map_from_odom)
         if sigma_rad <= _MAX_GNSS_YAW_SIGMA_RAD:
             poses[number] = map_from_odom @ rigid.planar(station.odometry.odom_from_base)
     return poses

@@ -12,6 +12,7 @@ UNKNOWN_YAW_SIGMA_RAD = math.pi / 2
 _MAX_YAW_SIGMA_RAD = 0.6
 _INDEPENDENT_S, _MAX_AGE_S = 0.5, 20.0
 _GATE_SIGMAS, _GATE_SLACK_M = 4.5, 0.5
+_ENOUGH_TO_JUDGE, _LEAST_SCATTER_M = 5, 0.3
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,26 @@ def robust_fit(placed_fixes: list[PlacedFix]) -> tuple[np.ndarray, float]:
     return found
 
 
+def scatter_share(placed_fixes: list[PlacedFix], map_from_odom: np.ndarray) -> float:
+    """How far the fixes scatter about the odometry, over what they state: at most 1."""
+    if len(placed_fixes) < _ENOUGH_TO_JUDGE:
+        return 1.0
+    squares = [
+        max(_apart_m(each, map_from_odom), _LEAST_SCATTER_M) ** 2 / each.variance_m2
+        for each in placed_fixes
+    ]
+    return min(math.sqrt(np.mean(squares)), 1.0)
+
+
 def _miss(placed: PlacedFix, map_from_odom: np.ndarray) -> float:
     """Over 1 for a stray."""
-    placed_m = rigid.affine(map_from_odom)[:2] @ [*placed.antenna_odom_m, 1]
     limit_m = _GATE_SIGMAS * math.sqrt(placed.variance_m2) + _GATE_SLACK_M
-    return math.dist(placed_m, placed.position_m) / limit_m
+    return _apart_m(placed, map_from_odom) / limit_m
+
+
+def _apart_m(placed: PlacedFix, map_from_odom: np.ndarray) -> float:
+    placed_m = rigid.affine(map_from_odom)[:2] @ [*placed.antenna_odom_m, 1]
+    return math.dist(placed_m, placed.position_m)
 
 
 class Course:

@@ -63,6 +63,11 @@ class TransformBuffer:
             frames.append(link.parent)
         return frames
 
+    def fixed_to(self, frame: str) -> list[str]:
+        """The frames that static transforms join to it."""
+        root = self.ancestry(frame, static_only=True)[-1]
+        return [name for name in self._links if self.ancestry(name, static_only=True)[-1] == root]
+
     def connects(self, one: str, other: str) -> bool:
         return self.ancestry(one)[-1] == self.ancestry(other)[-1]
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import rasterio
 from PIL import Image, PngImagePlugin
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
 from gccg_ros.imagine.footprint import Footprint
-from gccg_ros.maps.raster import gdal
+from gccg_ros.maps.gdal import geotiff_bytes
 
 _MARK = {
     "synthetic": "true",
@@ -47,15 +46,11 @@ class Imagined:
         Image.fromarray(self.image).save(path, "PNG", pnginfo=notes)
 
     def _write_tiff(self, path: Path) -> None:
-        (height, width, bands), place = self.image.shape, {}
+        place, width = {}, self.image.shape[1]
         if self.footprint is not None:
             place = {"crs": self.footprint.crs, "transform": self.footprint.crs_from_pixel(width)}
-        with (
-            gdal(),
-            rasterio.open(path, "w", "GTiff", width, height, bands, dtype="uint8", **place) as file,
-        ):
-            file.write(self.image.transpose(2, 0, 1))
-            file.update_tags(**_MARK, **self.record, TIFFTAG_IMAGEDESCRIPTION=_MARK["Description"])
+        tags = _MARK | self.record | {"TIFFTAG_IMAGEDESCRIPTION": _MARK["Description"]}
+        path.write_bytes(geotiff_bytes(self.image, tags, **place))
 
 
 def require_replaceable(path: Path) -> None:

@@ -12,7 +12,7 @@ from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import CLASSES, FULL_HEIGHT_M
 from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.imagine.vectors import resized
-from gccg_ros.maps.raster import gdal
+from gccg_ros.maps.gdal import gdal
 
 MAX_PIXELS = 64_000_000
 _STROKES = ("roads", "lines", "sketch")
@@ -34,7 +34,8 @@ def read_bands(path: Path) -> tuple[np.ndarray, Footprint | None]:
             if file.colorinterp[0] == ColorInterp.palette:
                 table = np.array([*file.colormap(1).values()], np.uint8)
                 bands = table[bands[0], :3].transpose(2, 0, 1)
-            bands = np.nan_to_num(bands) * (file.dataset_mask() > 127)
+            least = 0 if file.driver == "GTiff" else 127  # A GeoTIFF's alpha may be infrared.
+            bands = np.nan_to_num(bands) * (file.dataset_mask() > least)
             whole = file.transform @ rasterio.Affine.scale(file.width, file.height)
             return bands, Footprint(file.crs, whole) if file.crs else None
     except (rasterio.errors.RasterioError, IndexError):

@@ -1,5 +1,6 @@
 """Sheets of aerial imagery, resampled onto any grid in true metres."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -13,6 +14,10 @@ from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import SEEN
 from gccg_ros.maps.sheet import MAX_PIXEL_M, Sheet
 
+NEAR_M = 1000.0
+"""A drive may begin this far off the map."""
+_WHITE, _COLLAR_M = 250, 8.0
+
 
 class Imagery(Protocol):
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
@@ -23,24 +28,59 @@ class AerialMap:
     """Only the window under the grid is ever read, so a map's size costs no memory."""
 
     def __init__(
-        self, sheets_under: Callable[[np.ndarray, np.ndarray], Iterable[Sheet]], centre: GeoPose
+        self,
+        sheets_under: Callable[[np.ndarray, np.ndarray], Iterable[Sheet]],
+        centre: GeoPose,
+        is_near: Callable[[GeoPose], bool],
     ) -> None:
-        """`sheets_under` is given longitudes and latitudes; the first sheet over a cell wins."""
-        self._sheets_under, self.centre = sheets_under, centre
+        """`sheets_under` is given longitudes and latitudes; the first sheet over a cell wins.
+        `is_near` says whether any lies within NEAR_M."""
+        self._sheets_under, self.centre, self.is_near = sheets_under, centre, is_near
+
+    def why_far(self, place: GeoPose, what: str) -> str:
+        lat_deg, lon_deg, centre = place.lat_deg, place.lon_deg, self.centre
+        remedy = "Give a map of that place, and check its coordinate system."
+        if abs(lon_deg) <= 90 and self.is_near(GeoPose(lon_deg, lat_deg)):
+            remedy = "Latitude and longitude seem swapped: give the latitude first."
+        elif self.is_near(GeoPose(-lat_deg, lon_deg)):
+            remedy = (
+                "Check the latitude's sign. If the map is tiles that count from the south (TMS), "
+                "put an empty file named tilemapresource.xml in their folder."
+            )
+        apart_km = math.dist(place.ecef_m(), centre.ecef_m()) / 1000
+        return (
+            f"No imagery lies within {NEAR_M / 1000:g} km of {what} at {lat_deg:.5f},"
+            f"{lon_deg:.5f}. The map lies about {centre.lat_deg:.5f},{centre.lon_deg:.5f}, "
+            f"{apart_km:,.0f} km from there. {remedy}"
+        )
 
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
         size = grid.size_px
         corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) - [0.5, 0.5, 0]
         x_m, y_m = rigid.affine(local_from_grid)[:2] @ grid.metres_from_pixel() @ corners.T
         lon_deg, lat_deg = frame.lon_lat(x_m, y_m)
-        rgba = np.zeros((size, size, 4), np.uint8)
+        rgba, white = np.zeros((size, size, 4), np.uint8), np.zeros((size, size), np.uint8)
         for sheet in self._sheets_under(lon_deg, lat_deg):
             part = _resample(sheet, sheet.pixels(lon_deg, lat_deg), corners, grid)
             if part is not None:
-                cv2.copyTo(part, (rgba[..., 3] < part[..., 3]).view(np.uint8), rgba)
-            if (rgba[..., 3] == SEEN).all():
+                # White may be a sheet's collar. If it is not, the next sheet shows the same.
+                its_white = cv2.blur(cv2.inRange(part, (_WHITE,) * 4, (255,) * 4), (7, 7))
+                less_white = (its_white < white) & (part[..., 3] == SEEN)
+                better = ((rgba[..., 3] < part[..., 3]) | less_white).view(np.uint8)
+                cv2.copyTo(part, better, rgba)
+                cv2.copyTo(its_white, better, white)
+            if (rgba[..., 3] == SEEN).all() and not white.any():
                 break
+        if white.max() == 255:
+            rgba[_collar(white > 0, round(_COLLAR_M / grid.cell_m))] = 0
         return rgba
+
+
+def _collar(white: np.ndarray, side_px: int) -> np.ndarray:
+    """The white regions that are wider than paint, or than the glint on a roof."""
+    cores = cv2.erode(white.view(np.uint8), np.ones((side_px + 6,) * 2, np.uint8))
+    labels = cv2.connectedComponents(white.view(np.uint8))[1]
+    return np.isin(labels, np.unique(labels[cores > 0]))
 
 
 def require_fine_enough(name: str, pixel_m: float) -> None:

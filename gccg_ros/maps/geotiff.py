@@ -1,12 +1,13 @@
 """RGBA tiles as a north-up Cloud-Optimised GeoTIFF, drawn and written one by one."""
 
-import tempfile
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.windows import Window
 from tqdm import tqdm
@@ -14,9 +15,11 @@ from tqdm import tqdm
 from gccg_ros import files
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry.geodesy import LocalFrame
-from gccg_ros.maps.raster import gdal
+from gccg_ros.maps.gdal import gdal, open_raster
 
 MAX_SIDE_M = 10_000
+MOSAIC_MARK = {"TIFFTAG_SOFTWARE": "gccg mosaic"}
+"""Only a raster with this tag means "generated" by a translucent pixel."""
 
 _LOCAL = 'LOCAL_CS["Metres from the start of the drive",UNIT["metre",1]]'
 
@@ -50,31 +53,36 @@ def write_tiles(
         "bigtiff": "yes",
         "dtype": "uint8",
     }
-    with (
-        files.atomic(out) as draft,
-        tempfile.TemporaryDirectory(dir=draft.parent, prefix=".mosaic") as scratch,
-        gdal(),
-    ):
-        with rasterio.open(
-            plain := Path(scratch, "plain.tif"), "w", "GTiff", width, height, 4, **place, **layout
-        ) as file:
-            for tile in tqdm(sorted(tiles), unit="tile", disable=None):
-                window = Window(*(tile - first) * tile_px, tile_px, tile_px)
-                file.write(draw(tile).transpose(2, 0, 1), window=window)
-            file.update_tags(TIFFTAG_SOFTWARE="gccg mosaic")
-            file.set_band_description(4, "255 seen, 128 generated, 0 no data")
-        # Nearest, or an overview would blend invented pixels into seen ones.
-        options = {
-            "compress": "deflate",
-            "predictor": "yes",
-            "resampling": "nearest",
-            "sparse_ok": True,
-        }
-        rasterio.shutil.copy(
-            plain, cog := Path(scratch, "cog.tif"), "COG", bigtiff="if_safer", **options
-        )
-        cog.replace(draft)
+    windows = {tile: Window(*(tile - first) * tile_px, tile_px, tile_px) for tile in sorted(tiles)}
+    # Nearest, or an overview would blend invented pixels into seen ones.
+    options = {"compress": "deflate", "predictor": "yes", "resampling": "nearest"}
+    with files.scratch(out) as scratch, gdal():
+        scratch.mkdir()
+        plain, cog, checksum = scratch / "plain.tif", scratch / "cog.tif", 0
+        try:
+            with rasterio.open(plain, "w", "GTiff", width, height, 4, **place, **layout) as file:
+                for tile, window in tqdm(windows.items(), unit="tile", disable=None):
+                    file.write(bands := draw(tile).transpose(2, 0, 1).copy(), window=window)
+                    checksum = zlib.crc32(bands.data, checksum)
+                file.update_tags(**MOSAIC_MARK)
+                file.set_band_description(4, "255 seen, 128 generated, 0 no data")
+            rasterio.shutil.copy(plain, cog, "COG", bigtiff="if_safer", sparse_ok=True, **options)
+            whole = _checksum(cog, windows.values()) == checksum
+        except (rasterio.errors.RasterioError, CPLE_BaseError):
+            whole = False
+        if not whole:
+            raise GccgError(f"{out} could not be written whole. Free some space on its disk.")
+        cog.replace(out)
     return width * pixel_m, height * pixel_m
+
+
+def _checksum(path: Path, windows: Iterable[Window]) -> int:
+    """GDAL does not tell when a disk has refused its last writes, so the file is read back."""
+    checksum = 0
+    with open_raster(str(path)) as file:
+        for window in windows:
+            checksum = zlib.crc32(file.read(window=window).data, checksum)
+    return checksum
 
 
 def require_within_limit(side_m: float) -> None:

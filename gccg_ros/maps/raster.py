@@ -1,51 +1,49 @@
 """A raster file that GDAL reads: GeoTIFF, COG, VRT, MBTiles, or an image with a world file."""
 
 import functools
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 import pyproj
 import rasterio
+from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
 from gccg_ros.errors import FrameError, GccgError
+from gccg_ros.files import read_text
 from gccg_ros.geometry.patch import GENERATED, SEEN
-
-DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".vrt": "VRT", ".mbtiles": "MBTiles"}
-DRIVERS |= {".jp2": "JP2OpenJPEG", ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".gpkg": "GPKG"}
-"""By suffix. Naming the driver keeps a file from turning out to describe a web service."""
-_CACHE_BYTES = 64 << 20
+from gccg_ros.maps.gdal import gdal, is_url, open_raster, parts_of
+from gccg_ros.maps.geotiff import MOSAIC_MARK
 
 
 class RasterSheet:
     def __init__(self, name: str) -> None:
         self.name = name
-        if name.lower().endswith(".vrt") and "://" not in name:
-            _refuse_remote_sources(Path(name), depth=0)
         try:
-            with gdal():
+            with gdal(name):
                 dataset = _kept_open(self)
-                crs, transform, bounds = dataset.crs, dataset.transform, dataset.bounds
-                self.size_px = (dataset.width, dataset.height)
+                marks = [MOSAIC_MARK.items() <= part.tags().items() for part in parts_of(dataset)]
+                self._is_mosaic = any(marks) and ColorInterp.alpha in dataset.colorinterp
+                crs, transform = _placement(dataset)
+                self.size_px = width, height = dataset.width, dataset.height
+                self.coarsest_step = max(dataset.overviews(1), default=1)
         except rasterio.errors.RasterioError as error:
             raise GccgError(f"Cannot read the map {name}: {error} Give a GeoTIFF.") from None
         if crs is None or transform.is_identity or not (crs.is_geographic or crs.is_projected):
             raise GccgError(
                 f"The map {name} has no coordinate system or no position, so it cannot be placed. "
-                "Assign them, for example with gdal_translate -a_srs EPSG:... -a_ullr ..., or "
-                "make a mosaic with --start."
+                "Give it a world file and a .prj, or use gdal_translate -a_srs ... -a_ullr ..., "
+                "or make a mosaic with --start."
             )
         self._from_lon_lat = _transformer(crs.to_wkt())
         self._pixel_from_crs = np.reshape(~transform, (3, 3))[:2]
+        corners = np.array([transform @ (x, y) for x in (0, width) for y in (0, height)])
+        (left, bottom), (right, top) = corners.min(axis=0), corners.max(axis=0)
         self.bounds_deg = self._from_lon_lat.transform_bounds(
-            bounds.left, bounds.bottom, bounds.right, bounds.top, direction="INVERSE"
+            left, bottom, right, top, direction="INVERSE"
         )
         """West, south, east and north, in either order."""
 
@@ -57,15 +55,14 @@ class RasterSheet:
         window = Window(left, top, right - left, bottom - top)
         size = (-(-window.width // step), -(-window.height // step))
         try:
-            with gdal():
+            with gdal(self.name):
                 dataset = _kept_open(self)
-                if ColorInterp.alpha not in dataset.colorinterp:
+                if not self._is_mosaic:
                     return _rgba(dataset, window, size)
                 # Reduced here, because GDAL would blend invented pixels into seen ones.
                 finer = max(step // 2, 1)
-                rgba = _rgba(
-                    dataset, window, (-(-window.width // finer), -(-window.height // finer))
-                )
+                finer_size = -(-window.width // finer), -(-window.height // finer)
+                rgba = _rgba(dataset, window, finer_size, is_mosaic=True)
         except rasterio.errors.RasterioError as error:
             _kept_open.cache_clear()
             raise FrameError(
@@ -74,7 +71,28 @@ class RasterSheet:
         return _reduced(rgba, size)
 
 
-def _rgba(dataset: Any, window: Window, size: tuple[int, int]) -> np.ndarray:
+def _placement(dataset: Any) -> tuple[CRS | None, rasterio.Affine]:
+    """GDAL reads a world file by itself, but not the .prj that goes with it."""
+    (points, points_crs), crs, transform = dataset.gcps, dataset.crs, dataset.transform
+    if transform.is_identity and len(points) >= 3:
+        crs, transform = points_crs, rasterio.transform.from_gcps(points)
+    beside = (Path(dataset.name).with_suffix(suffix) for suffix in (".prj", ".PRJ"))
+    if (
+        crs is None
+        and not is_url(dataset.name)
+        and (prj := next(filter(Path.is_file, beside), None))
+    ):
+        try:
+            crs = CRS.from_wkt(pyproj.CRS.from_user_input(read_text(prj).strip()).to_wkt())
+        except pyproj.exceptions.CRSError:
+            raise GccgError(f"{prj} is no coordinate system. Put its WKT there.") from None
+    return crs, transform
+
+
+def _rgba(
+    dataset: Any, window: Window, size: tuple[int, int], is_mosaic: bool = False
+) -> np.ndarray:
+    """Another file's fourth band may be infrared, whatever its tag. Only its zeros count."""
     palette = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else None
     resampling = Resampling.nearest if palette else Resampling.average
     options = {"window": window, "out_shape": size[::-1], "resampling": resampling}
@@ -88,7 +106,7 @@ def _rgba(dataset: Any, window: Window, size: tuple[int, int]) -> np.ndarray:
         share = (np.nan_to_num(pixels) - low) / max(high - low, 1e-9)
         pixels = (20 + 215 * share.clip(0, 1)).astype(np.uint8)
     alpha = valid * np.uint8(SEEN)
-    if ColorInterp.alpha in dataset.colorinterp:
+    if is_mosaic:
         own = dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, **options)
         alpha[valid & (own < 192)] = GENERATED
     return np.dstack([np.broadcast_to(pixels, (*size[::-1], 3)), alpha])
@@ -112,39 +130,12 @@ def _colour_bands(dataset: Any) -> list[int]:
     return [1, 2, 3] if dataset.count >= 3 else [1]
 
 
-@contextmanager
-def gdal() -> Iterator[None]:
-    """GDAL with a bounded cache, and strict: by default it reads a cut-off picture as black."""
-    strict = {"GDAL_PNG_WHOLE_IMAGE_OPTIM": False, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **strict), warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        yield
-
-
 @functools.lru_cache(maxsize=8)
 def _kept_open(sheet: RasterSheet) -> Any:
     """GDAL keeps a file's decoded blocks only while it is open."""
-    return rasterio.open(sheet.name, driver=DRIVERS.get(Path(sheet.name).suffix.lower(), "GTiff"))
+    return open_raster(sheet.name)
 
 
 @functools.lru_cache(maxsize=8)
 def _transformer(crs_wkt: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs("EPSG:4326", crs_wkt, always_xy=True)
-
-
-def _refuse_remote_sources(path: Path, depth: int) -> None:
-    try:
-        elements = list(ElementTree.parse(path).iter())
-    except ElementTree.ParseError as error:
-        raise GccgError(f"The map {path} is not a valid VRT ({error}). Build it again.") from None
-    for element in elements:
-        if element.tag.lower() in ("sourcefilename", "sourcedataset"):
-            text = (element.text or "").strip()
-            source = path.parent / text if element.get("relativeToVRT") == "1" else Path(text)
-            if not source.is_file() or source.suffix.lower() not in DRIVERS or depth > 8:
-                raise GccgError(
-                    f"The map {path} refers to '{text}', which is not a local raster file. "
-                    "Download or restore it, or give its URL as the map."
-                )
-            if source.suffix.lower() == ".vrt":
-                _refuse_remote_sources(source, depth + 1)

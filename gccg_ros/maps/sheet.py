@@ -6,6 +6,8 @@ import numpy as np
 
 MAX_PIXEL_M = 1.0
 """Coarser imagery no longer shows lanes."""
+MIN_PIXEL_M = 0.008
+"""Finer imagery needs overviews: one window of it would have too many pixels to read."""
 
 
 class Sheet(Protocol):

@@ -9,7 +9,9 @@ import PIL.Image
 import pyproj
 
 from gccg_ros.errors import FrameError, GccgError
+from gccg_ros.files import require_image_file
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.geometry.patch import GENERATED, SEEN
 
 _TO_MERCATOR = pyproj.Transformer.from_crs("EPSG:4326", "EPSG:3857", always_xy=True)
 _WORLD_M = 2 * np.pi * 6378137
@@ -17,7 +19,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 class XyzSheet:
-    """The finest level of a folder of `z/x/y.png` Web Mercator tiles, with y counted from north."""
+    """One level of a folder of `z/x/y.png` Web Mercator tiles, with y counted from north."""
 
     def __init__(self, level: Path) -> None:
         self.name, self._level = str(level), level
@@ -37,6 +39,22 @@ class XyzSheet:
         self.somewhere = GeoPose(lat_deg, lon_deg)
         """The middle of one of its tiles."""
 
+    @property
+    def pixel_m(self) -> float:
+        return _WORLD_M * np.cos(np.radians(self.somewhere.lat_deg)) / self.size_px[0]
+
+    def has_tile_within(self, radius_m: float, place: GeoPose) -> bool:
+        (x, y), *_ = self.pixels(np.array([place.lon_deg]), np.array([place.lat_deg]))
+        y, reach = self.size_px[1] - y if self._flipped else y, radius_m / self.pixel_m
+        if not np.isfinite(y):
+            return False
+        first, last = (np.array([[x - reach, y - reach], [x + reach, y + reach]])) // self._tile_px
+        return any(
+            path.stem.isdecimal() and first[1] <= int(path.stem) <= last[1]
+            for column in range(int(first[0]), int(last[0]) + 1)
+            for path in (self._level / str(column)).glob("*.*")
+        )
+
     def pixels(self, lon_deg: np.ndarray, lat_deg: np.ndarray) -> np.ndarray:
         x_m, y_m = _TO_MERCATOR.transform(lon_deg, lat_deg)
         return (np.column_stack([x_m, -y_m]) / _WORLD_M + 0.5) * self.size_px
@@ -52,7 +70,11 @@ class XyzSheet:
         y = self.size_px[1] // self._tile_px - 1 - y if self._flipped else y
         paths = (self._level / str(x) / f"{y}{suffix}" for suffix in _SUFFIXES)
         path = next(filter(Path.is_file, paths), None)
-        return _tile(path) if path else np.zeros((self._tile_px, self._tile_px, 4), np.uint8)
+        tile = _tile(path) if path else np.zeros((self._tile_px, self._tile_px, 4), np.uint8)
+        size = self._tile_px, self._tile_px
+        return (
+            tile if tile.shape[:2] == size else cv2.resize(tile, size, None, 0, 0, cv2.INTER_AREA)
+        )
 
 
 class CentredSheet:
@@ -80,14 +102,18 @@ class CentredSheet:
 def _tile(path: Path) -> np.ndarray:
     try:
         return _decoded(path, path.stat().st_mtime_ns)
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, GccgError) as error:
         raise FrameError(f"The map tile {path} is damaged ({error}). Restore it.") from None
 
 
 @functools.lru_cache(maxsize=32)
 def _decoded(path: Path, _modified_ns: int) -> np.ndarray:
+    require_image_file(path)
     with PIL.Image.open(path, formats=["PNG", "JPEG", "WEBP"]) as image:
-        return np.asarray(image.convert("RGBA"))
+        rgba = np.array(image.convert("RGBA"))
+    if np.isin(alpha := rgba[::8, ::8, 3], (0, GENERATED, SEEN)).sum() < alpha.size / 2:
+        rgba[..., 3] = SEEN * (rgba[..., 3] > 0)  # It was cut from imagery with infrared.
+    return rgba
 
 
 def _reduced(rgba: np.ndarray, step: int) -> np.ndarray:

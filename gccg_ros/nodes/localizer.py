@@ -3,7 +3,7 @@
 import dataclasses
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.fusion.fix import Fix
+from gccg_ros.fusion.fix import Fix, Reason
 from gccg_ros.localizer import Localizer
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.matching.matcher import Matcher
@@ -27,7 +27,8 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         if not self.settings.map:
             raise GccgError("Set the parameter `map` to aerial imagery, such as a GeoTIFF.")
         matcher = Matcher(self.settings, self.settings, self.get_logger().info)
-        self._localizer = Localizer(matcher, open_map(self.settings.map), self.settings)
+        self._imagery = open_map(self.settings.map)
+        self._localizer = Localizer(matcher, self._imagery, self.settings)
         self._last: Fix | None = None
         transforms = HeardTransforms(self)
         self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)
@@ -47,6 +48,8 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
             if not fix.accepted:
                 lost = self.health.counts["published"] or tracker.way_m > _FIRST_SEARCH_M
                 problems.append((Fault if lost else str)(f"No pose: {fix.reason.value}."))
+            if fix.reason is Reason.OFF_THE_MAP and not self._imagery.is_near(fix.pose):
+                problems.append(Fault(self._imagery.why_far(fix.pose, "the vehicle")))
         return values, [problem for problem in (*problems, self._outputs.problem) if problem]
 
     def close(self) -> None:

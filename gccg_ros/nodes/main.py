@@ -46,6 +46,8 @@ def _run(*names: str) -> int:
         import rclpy
         from rclpy.signals import SignalHandlerOptions
 
+        from gccg_ros import files
+
         classes = [pkgutil.resolve_name(f"gccg_ros.nodes.{n}:{n.title()}Node") for n in names]
     except ImportError as error:
         print(
@@ -57,7 +59,7 @@ def _run(*names: str) -> int:
         return 1
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        files.stop_like_ctrl_c()
         with contextlib.ExitStack() as stack:
             options = {"shares_process": True} if len(classes) > 1 else {}
             # The last is made first and closed last, so that no node sends to one that has gone.
@@ -78,8 +80,9 @@ def _run(*names: str) -> int:
 def _spin(executor: Any, nodes: list[Any]) -> None:
     """The nodes' own threads must end before the context does, so signals only raise a flag."""
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: signals.append(number))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda number, _: signals.append(number))
     for node in nodes:
         executor.add_node(node)
     while not signals and not any(node.finished for node in nodes):

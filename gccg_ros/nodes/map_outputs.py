@@ -16,6 +16,8 @@ from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.settings import LocalizerSettings
 from gccg_ros.recordings.bag_topics import EARTH_FRAME
+from gccg_ros.recordings.frame_messages import fix_message
+from gccg_ros.sensors.frame import GnssFix
 from tf2_msgs.msg import TFMessage
 
 _AROUND = Grid(size_px=500, extent_m=200, anchor="robot")
@@ -45,9 +47,8 @@ class MapOutputs:
     def anchor(self, datum: GeoPose) -> LocalFrame:
         """The map frame, which begins at that place unless it lies somewhere already."""
         if self.frame is None:
-            self.frame, head = LocalFrame(datum), wire.header(0, self._name)
-            place = {"latitude": datum.lat_deg, "longitude": datum.lon_deg, "altitude": math.nan}
-            self._datum.publish(NavSatFix(header=head, **place))
+            self.frame, exact = LocalFrame(datum), GnssFix(0, datum, np.eye(2) * 1e-6)
+            self._datum.publish(fix_message("", self._name, exact).data)
         return self.frame
 
     def _refresh(self) -> None:

@@ -1,6 +1,7 @@
 """The synchronizer's subscriptions, and what they show about the sensors."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from gccg_ros.nodes.subscription import MatchedSubscription, is_remapped, publis
 from gccg_ros.sensors.assembler import Assembled, FrameAssembler
 from gccg_ros.sensors.camera_info import info_topic_beside
 from gccg_ros.sensors.cameras import one_for_each_camera
+from gccg_ros.sensors.clocks import Clocks
 from tf2_msgs.msg import TFMessage
 
 _IMAGES = Image, CompressedImage
@@ -40,6 +42,7 @@ class SensorInputs:
             settings = settings.model_copy(update={"odom_frame": ""})
         warn = node.get_logger().warning
         self.assembler = assembler = FrameAssembler(settings, images, clouds, warn, self._chosen)
+        self._clocks = Clocks(warn)
         self._counts_then: dict[str, tuple[int, int]] = {}
         self._sensors: dict[str, MatchedSubscription] = {}
         self._infos: list[MatchedSubscription] = []
@@ -47,12 +50,14 @@ class SensorInputs:
             own = not number and is_remapped(node, "camera_info")
             self._add_camera(topic, "camera_info" if own else info_topic_beside(topic))
         for name, topic in zip(settings.cloud_topics, clouds, strict=True):
-            add = functools.partial(assembler.add_reading, topic)
+            add = self._restamping(topic, functools.partial(assembler.add_reading, topic))
             others_but = _OUR_CLOUDS if settings.cloud_topics == ("points",) else None
             self._sensors[topic] = self._matched(name, [PointCloud2], add, others_but)
         self._optional = [
-            self._matched("odometry", _WHEELS, assembler.add_odometry),
-            self._matched("imu", [Imu], assembler.add_imu, ()),
+            self._matched(
+                "odometry", _WHEELS, self._restamping("odometry", assembler.add_odometry)
+            ),
+            self._matched("imu", [Imu], self._restamping("imu", assembler.add_imu), ()),
         ]
         for topic, static, qos in wire.TF_TOPICS:
             add = functools.partial(assembler.add_transforms, static=static)
@@ -91,15 +96,24 @@ class SensorInputs:
         values |= {
             f"{t} offset (s)": round(offset_s, 3) for t, offset_s in pairer.offsets_s().items()
         }
+        values |= {f"{t} moved by (s)": ns * 1e-9 for t, ns in self._clocks.shifts_ns.items()}
         values["tolerance (s)"] = pairer.max_gap_s
         return values, [p for p in (*problems, self.assembler.waiting_for) if p]
 
     def _add_camera(self, topic: str, info_topic: str) -> None:
         add_reading, add_info = self.assembler.add_reading, self.assembler.add_camera_info
-        self._sensors[topic] = self._matched(topic, _IMAGES, functools.partial(add_reading, topic))
+        add_image = self._restamping(topic, functools.partial(add_reading, topic))
+        self._sensors[topic] = self._matched(topic, _IMAGES, add_image)
         self._infos.append(
             self._matched(info_topic, [CameraInfo], functools.partial(add_info, topic))
         )
+
+    def _restamping(self, topic: str, add: Callable[[Any], None]) -> Callable[[Any], None]:
+        def restamp_and_add(message: Any) -> None:
+            self._clocks.restamp(topic, message, time.time_ns())
+            add(message)
+
+        return restamp_and_add
 
     def _matched(
         self,

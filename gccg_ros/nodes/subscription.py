@@ -8,6 +8,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from gccg_ros.nodes.health import Fault
+from gccg_ros.sensors.cameras import is_a_cameras_cloud
 from gccg_ros.sensors.ego_motion import named_as_truth
 
 _SILENCE_S = 2.0
@@ -61,6 +62,8 @@ class MatchedSubscription:
         if self._excluded is not None and self._subscription is None:
             found = {*published_nearby(self._node, list(self._types.values()))} - self._excluded
             found = {topic for topic in found if not named_as_truth(topic)}
+            if "sensor_msgs/msg/PointCloud2" in self._types:
+                found = {topic for topic in found if not is_a_cameras_cloud(topic)}
             if len(found) == 1 and not self._node.count_publishers(self.topic):
                 (self.topic,) = found
                 self._node.get_logger().info(f"Using {self.topic}, the only one of its type.")

@@ -12,13 +12,14 @@ from gccg_ros.recordings import message_types as kinds
 from gccg_ros.recordings.bag_files import Bag
 from gccg_ros.recordings.bag_topics import SensorTopics, find_sensor_topics
 from gccg_ros.recordings.bag_truth import read_truth
-from gccg_ros.recordings.calibration_file import CalibrationFile
+from gccg_ros.recordings.calibration_file import CalibrationFile, read_calibration_file
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Entry
 from gccg_ros.recordings.track import Track
 from gccg_ros.recordings.velodyne import PacketDecoder
 from gccg_ros.sensors.assembler import Assembled, FrameAssembler
-from gccg_ros.sensors.messages import Message
+from gccg_ros.sensors.clocks import Clocks
+from gccg_ros.sensors.messages import Message, stamp_of
 
 _log = logging.getLogger(__name__)
 
@@ -105,10 +106,16 @@ class BagSource:
 
     def _messages(self) -> Iterator[tuple[str, Message]]:
         topics = self.topics
-        wanted = {*topics.images, *topics.clouds, *topics.infos.values()}
-        wanted |= {topic for topic in (topics.odometry, topics.imu, topics.gnss) if topic}
+        sensors = {*topics.images, *topics.clouds, topics.odometry, topics.imu, topics.gnss}
+        stamped = sorted(topic for topic in sensors if topic in self.bag.topics)
+        wanted = {*stamped, *topics.infos.values(), *self._tf_topics(static=False)}
         decoders = {topic: self._packet_decoder() for topic in self.bag.topics_of(kinds.PACKETS)}
-        for topic, message in self.bag.messages(wanted | {*self._tf_topics(static=False)}):
+        clocks, firsts = Clocks(_log.warning), [next(self.bag.arrivals([t]), None) for t in stamped]
+        for topic, message, arrival_ns in [*filter(None, firsts)] * 2:
+            clocks.note(topic, stamp_of(message), arrival_ns)
+        for topic, message, arrival_ns in self.bag.arrivals(wanted):
+            if topic in stamped:
+                clocks.restamp(topic, message, arrival_ns)
             yield topic, decoders[topic].cloud(message) if topic in decoders else message
 
     def _find_topics(self) -> SensorTopics:
@@ -116,8 +123,8 @@ class BagSource:
         return find_sensor_topics(self.bag, self._settings, named)
 
     def _read_calibration(self) -> CalibrationFile:
-        path, empty = self._settings.calibration, CalibrationFile()
-        return empty.updated_from_file(Path(path).expanduser()) if path else empty
+        path = self._settings.calibration
+        return read_calibration_file(Path(path).expanduser()) if path else CalibrationFile()
 
     def _packet_decoder(self) -> PacketDecoder:
         return PacketDecoder()

@@ -4,7 +4,6 @@ import contextlib
 import heapq
 import logging
 import re
-import sqlite3
 import struct
 import weakref
 from collections.abc import Collection, Iterator
@@ -13,25 +12,15 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import apsw
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.recordings import salvage
-from gccg_ros.recordings.message_types import CAMERA_INFO, CLOUDS, IMAGES, typestore
+from gccg_ros.recordings import livox, salvage
+from gccg_ros.recordings.message_types import CAMERA_INFO, CLOUDS, IMAGES, LIVOX, typestore
 from gccg_ros.sensors.messages import Deferred, Message, header_of
 
 _log = logging.getLogger(__name__)
-_DAMAGE = (
-    rosbag1.ReaderError,
-    rosbag2.ReaderError,
-    apsw.Error,
-    sqlite3.Error,
-    struct.error,
-    EOFError,
-)
-_DAMAGE_AT_OPENING = (*_DAMAGE, OSError, ValueError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -70,29 +59,34 @@ class Bag:
         return sorted(name for name, topic in self.topics.items() if topic.kind in kinds)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Message]]:
-        """In the order of recording. A damaged reading keeps its place, and fails when loaded."""
+        return ((topic, message) for topic, message, _ in self.arrivals(topics))
+
+    def arrivals(self, topics: Collection[str]) -> Iterator[tuple[str, Message, int]]:
+        """With its time of recording. A damaged reading keeps its place, and fails when loaded."""
         frames: dict[str, str] = {}
         streams = [self._raw(reader, topics) for reader in self._readers]
-        for topic, _, data in heapq.merge(*streams, key=lambda record: record[1]):
+        for topic, time_ns, data in heapq.merge(*streams, key=lambda record: record[1]):
             kind = self.topics[topic].kind
             try:
                 message = self._deserialize(data, kind)
-            except (SerdeError, ValueError, struct.error, AssertionError):
+            except (SerdeError, ValueError, struct.error, AssertionError, IndexError):
                 if kind in IMAGES + CLOUDS and topic in frames and len(data) >= 12:
                     seconds, nanoseconds = struct.unpack_from("<iI", data, 4)
                     header = header_of(seconds * 10**9 + nanoseconds, frames[topic])
-                    yield topic, Deferred(header, _damaged)
+                    yield topic, Deferred(header, _damaged), time_ns
                 else:
                     _log.warning("A message on %s is damaged, and is left out.", topic)
                 continue
             if kind in IMAGES + CLOUDS:
                 frames[topic] = message.header.frame_id
-            yield topic, message
+            yield topic, message, time_ns
 
     def first(self, topic: str) -> Message | None:
         return next((message for _, message in self.messages([topic])), None)
 
     def _deserialize(self, data: bytes, kind: str) -> Message:
+        if kind in LIVOX:
+            return livox.cloud_of(data, self.ros1)
         if not self.ros1:
             return typestore(False).deserialize_cdr(data, kind)
         message = typestore(True).deserialize_ros1(data, kind)
@@ -105,10 +99,10 @@ class Bag:
         try:
             for connection, time_ns, data in reader.messages(wanted) if wanted else ():
                 yield _rooted(connection.topic), time_ns, data
-        except _DAMAGE as error:
+        except Exception as error:  # Of its reader and decompressors, which raise all kinds.
             raise GccgError(
-                f"{self.path} is damaged in the middle ({error}). Copy it again, or repair it "
-                "with 'rosbag reindex' or 'mcap recover'."
+                f"{self.path} is damaged in the middle ({error!r:.200}). Copy it again, or repair "
+                "it with 'rosbag reindex' or 'mcap recover'."
             ) from None
 
     def _open(self, path: Path) -> Any:
@@ -125,7 +119,7 @@ class Bag:
             return self._open_files.enter_context(reader_class(path))
         except PermissionError:
             raise
-        except _DAMAGE_AT_OPENING:
+        except Exception:
             return None
 
 

@@ -9,7 +9,7 @@ from gccg_ros.recordings import message_types as kinds
 from gccg_ros.recordings.bag_files import Bag
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.sensors.camera_info import info_topic_beside
-from gccg_ros.sensors.cameras import one_for_each_camera
+from gccg_ros.sensors.cameras import is_a_cameras_cloud, one_for_each_camera
 from gccg_ros.sensors.ego_motion import named_as_truth
 
 EARTH_FRAME, TRUTH_OPTION = "earth", "--truth-topic"
@@ -40,7 +40,7 @@ def find_sensor_topics(
     else:
         chosen = list(settings.image_topics)
     images = choose(bag, chosen, kinds.IMAGES, "camera", "--image-topic", cameras)
-    lidars = bag.topics_of(kinds.CLOUDS[0]) or bag.topics_of(kinds.PACKETS)
+    lidars = [] if settings.cloud_topics else _lidars(bag)
     clouds = choose(bag, settings.cloud_topics, kinds.CLOUDS, "LiDAR", "--cloud-topic", lidars)
     truth = {topic for topics in truth_topics(bag, settings).values() for topic in topics}
     fixes, imus = (
@@ -109,6 +109,24 @@ def choose(
             f"{', '.join(candidates or fitting)}. Choose with {option} TOPIC."
         )
     return topics or list(candidates)
+
+
+def _lidars(bag: Bag) -> list[str]:
+    """Decoded clouds before raw ones, but never a depth or stereo camera's."""
+    frames = {m.header.frame_id for m in map(bag.first, bag.topics_of(kinds.CAMERA_INFO)) if m}
+    clouds = {topic: bag.first(topic) for topic in bag.topics_of(kinds.CLOUDS[0])}
+    own = [
+        topic
+        for topic, cloud in clouds.items()
+        if not (cloud and is_a_cameras_cloud(topic, cloud.header.frame_id, frames))
+    ]
+    own = own or bag.topics_of(*kinds.CLOUDS[1:])
+    if clouds and not own:
+        raise GccgError(
+            f"{bag.path.name} has no LiDAR: {', '.join(clouds)} seems to be a camera's cloud. "
+            "If it is a LiDAR's, name it with --cloud-topic."
+        )
+    return own
 
 
 def _is_depth(bag: Bag, topic: str) -> bool:

@@ -1,15 +1,26 @@
 """A YAML file that stands in for a bag's TF or camera info."""
 
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from gccg_ros.files import read_yaml
 from gccg_ros.geometry import rigid
 from gccg_ros.sensors.messages import Message
 from gccg_ros.settings import Settings
 
+_CALIBRATORS_NAMES = {
+    "image_width": "width",
+    "image_height": "height",
+    "distortion_model": "distortion_model",
+    "distortion_coefficients": "d",
+    "camera_matrix": "k",
+    "rectification_matrix": "r",
+    "projection_matrix": "p",
+}
 Matrix3 = Annotated[tuple[float, ...], Field(min_length=9, max_length=9)]
 Matrix34 = Annotated[tuple[float, ...], Field(min_length=12, max_length=12)]
 
@@ -54,3 +65,13 @@ class TransformEntry(Settings):
 class CalibrationFile(Settings):
     cameras: tuple[CameraEntry, ...] = ()
     transforms: tuple[TransformEntry, ...] = ()
+
+
+def read_calibration_file(path: Path) -> CalibrationFile:
+    """Ours, or the one that ROS's camera calibrator saves, which is for the first camera."""
+    values = read_yaml(path)
+    if "camera_matrix" in values:
+        own = {ours: values[name] for name, ours in _CALIBRATORS_NAMES.items() if name in values}
+        camera = {name: v.get("data") if isinstance(v, dict) else v for name, v in own.items()}
+        values = {"cameras": [camera], "transforms": values.get("transforms", [])}
+    return CalibrationFile.parse(values, path)

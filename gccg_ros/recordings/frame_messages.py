@@ -79,7 +79,8 @@ def fix_message(topic: str, frame: str, fix: GnssFix) -> Outgoing:
     covariance = np.diag([0, 0, UNKNOWN_VARIANCE])
     covariance[:2, :2] = fix.covariance_m2
     status, known = _new("sensor_msgs/msg/NavSatStatus", 0, 0), 3
-    place = fix.position.lat_deg, fix.position.lon_deg, np.nan, covariance.ravel(), known
+    # An altitude of NaN would say "unknown" too, but navsat_transform drops such a fix.
+    place = fix.position.lat_deg, fix.position.lon_deg, 0.0, covariance.ravel(), known
     return _outgoing(topic, _new(kinds.FIX, _header(fix.stamp_ns, frame), status, *place))
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.files import read_rgb, read_text
 from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.limits import require_point_count
 from gccg_ros.recordings.kitti_text import read_calibration, read_stamps_ns
 from gccg_ros.recordings.source import Entry
 from gccg_ros.recordings.track import Track
-from gccg_ros.sensors.frame import CameraImage, Frame, Scan, require_point_count
+from gccg_ros.sensors.frame import CameraImage, Frame, Scan
 
 _log = logging.getLogger(__name__)
 _POINT_BYTES = 16

@@ -7,7 +7,8 @@ from rosbags.typesys.store import Typestore
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 PACKETS = "velodyne_msgs/msg/VelodyneScan"
-CLOUDS = ("sensor_msgs/msg/PointCloud2", PACKETS)
+LIVOX = tuple(f"livox_{name}/msg/CustomMsg" for name in ("ros_driver2", "ros_driver", "interfaces"))
+CLOUDS = ("sensor_msgs/msg/PointCloud2", PACKETS, *LIVOX)
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 TF = "tf2_msgs/msg/TFMessage"
 ODOMETRY = "nav_msgs/msg/Odometry"

@@ -9,7 +9,7 @@ import io
 import sqlite3
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -23,12 +23,13 @@ from gccg_ros.errors import GccgError
 Record = tuple[str, str, int, bytes]
 """Topic, type, time of recording in nanoseconds, and the serialised message."""
 
-_UNPACK = {
+_MAX_CHUNK_BYTES = 512 << 20
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {
     "": bytes,
     "none": bytes,
-    "bz2": lambda data: bz2.BZ2Decompressor().decompress(data),
-    "lz4": lambda data: lz4.frame.LZ4FrameDecompressor().decompress(data),
-    "zstd": lambda data: zstandard.ZstdDecompressor().decompressobj().decompress(data),
+    "bz2": lambda data: bz2.BZ2Decompressor().decompress(data, _MAX_CHUNK_BYTES),
+    "lz4": lambda data: _limited(lz4.frame.LZ4FrameDecompressor().decompress, data),
+    "zstd": lambda data: _limited(zstandard.ZstdDecompressor().decompressobj().decompress, data),
 }
 """Each gives what it can of a chunk that ends early."""
 _CUT = (struct.error, ReaderError, KeyError, OSError, RuntimeError, ValueError, zstandard.ZstdError)
@@ -127,6 +128,16 @@ def _sqlite(path: Path) -> Iterator[Record]:
         # One row a query: a cursor reads ahead, and would lose the last whole row with the next.
         while row := database.execute(query, row[3:]).fetchone():
             yield *topics[row[0]], row[1], row[2]
+
+
+def _limited(decompress: Callable[[bytes], bytes], data: bytes) -> bytes:
+    """A piece of 4 kB unpacks to at most 140 MB."""
+    unpacked = bytearray()
+    for first in range(0, len(data), 4096):
+        unpacked += decompress(data[first : first + 4096])
+        if len(unpacked) > _MAX_CHUNK_BYTES:
+            raise ValueError
+    return bytes(unpacked)
 
 
 def _string(data: bytes, offset: int) -> str:

@@ -33,6 +33,8 @@ class OnnxBackend:
             raise BackendUnavailableError(
                 f"this build has no {provider}; swap onnxruntime for onnxruntime-gpu"
             )
+        if device == "cuda":  # Or it would miss the CUDA and cuDNN that pip has installed.
+            onnxruntime.preload_dlls()
         options = onnxruntime.SessionOptions()
         # Left at 0, it pins its workers to cores, and the caller may then share one with them.
         options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MAX_THREADS)

@@ -11,7 +11,6 @@ from types import ModuleType
 from gccg_ros.errors import GccgError
 from gccg_ros.runtime.backend import Backend, BackendUnavailableError
 from gccg_ros.runtime.manifest import BaseManifest, Precision, verify_files
-from gccg_ros.runtime.onnx_backend import OnnxBackend
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.runtime.tensorrt_backend import TensorRtBackend
 
@@ -47,7 +46,11 @@ def open_backend(
             graphs = {
                 g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS
             }
-            if name == "onnx":
+            if (
+                name == "onnx"
+            ):  # Some builds abort on import, which must not cost TensorRT its turn.
+                from gccg_ros.runtime.onnx_backend import OnnxBackend
+
                 return OnnxBackend(graphs, device, precision, settings.threads)
             trt, cuda = _module("tensorrt", "gpu"), _module("cuda.bindings.runtime", "gpu")
             return TensorRtBackend(trt, cuda, graphs, manifest.fingerprint(), precision, report)

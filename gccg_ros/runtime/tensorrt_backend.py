@@ -1,5 +1,6 @@
 """The TensorRT back end, for versions 10.3 and later. A recorded sequence is one CUDA graph."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,12 @@ from gccg_ros.runtime.backend import BackendUnavailableError, Call, TensorType
 from gccg_ros.runtime.cuda import DeviceBuffer, Stream, checked
 from gccg_ros.runtime.engines import EngineIdentity, cached_engine, unusable
 from gccg_ros.runtime.manifest import Precision
+
+
+@functools.cache
+def _logger(trt: ModuleType) -> Any:
+    """TensorRT keeps the first that it is given, for the life of the process."""
+    return trt.Logger(trt.Logger.WARNING)
 
 
 class TensorRtBackend:
@@ -33,7 +40,7 @@ class TensorRtBackend:
         except (GccgError, RuntimeError) as error:
             raise BackendUnavailableError(f"there is no usable GPU ({error})") from None
         self.precision, self._report, self._stream = precision, report, Stream(cuda)
-        self._logger = trt.Logger(trt.Logger.WARNING)
+        self._logger = _logger(trt)
         self._runtime = trt.Runtime(self._logger)
         machine = (trt.__version__, gpu.name.decode().rstrip("\0"), f"{gpu.major}.{gpu.minor}")
         self._engines = {}

@@ -1,7 +1,8 @@
 """From a stream of ROS messages to frames. The synchronizer and the bag reader share it."""
 
 import functools
-from collections import deque
+import re
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 from gccg_ros.errors import FrameError
 from gccg_ros.geometry.transform_buffer import RESTART_NS, TransformBuffer, TransformError
 from gccg_ros.sensors.camera_info import camera_from_info
-from gccg_ros.sensors.cameras import front_first, without_grey_twins
+from gccg_ros.sensors.cameras import LIDAR_NAMES, front_first, without_grey_twins
+from gccg_ros.sensors.clocks import OTHER_CLOCK_NS
 from gccg_ros.sensors.clouds import decode_cloud
 from gccg_ros.sensors.ego_motion import Gyroscope, Wheels, gnss_fix
 from gccg_ros.sensors.frame import CameraImage, Frame, Scan
-from gccg_ros.sensors.images import decode_image
+from gccg_ros.sensors.images import BitDepth, decode_image
 from gccg_ros.sensors.messages import Deferred, Message, matrix_of, stamp_of
 from gccg_ros.sensors.pairing import Pairer
 from gccg_ros.sensors.settings import SensorSettings
@@ -24,7 +26,6 @@ _PATIENCE = 5
 """How many sets may wait for calibration or odometry before the oldest gives up."""
 _TRIGGERED_NS = 50_000_000
 """A frame has the stamp of its first camera's image if that is so near to the sweep's."""
-_OTHER_CLOCK_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class FrameAssembler:
         self.pairer = Pairer(topics, settings.max_pair_gap_s, settings.queue_length)
         self.transforms, self._wheels, self._gyroscope = TransformBuffer(), Wheels(), Gyroscope()
         self._infos: dict[str, Message] = {}
+        self._depths: dict[str, BitDepth] = defaultdict(BitDepth)
         self._fixes: deque[Message] = deque(maxlen=100)
         self._sets: deque[dict[str, Message]] = deque()
         self._last_ns: int | None = None
@@ -113,7 +115,11 @@ class FrameAssembler:
             return self._settings.base_frame.lstrip("/")
         if self.transforms.connects("base_link", lidar_frame):
             return "base_link"
-        return self.transforms.ancestry(lidar_frame, static_only=True)[-1]
+        root = self.transforms.ancestry(lidar_frame, static_only=True)[-1]
+        for topic in filter(self.frames.__contains__, self.image_topics):
+            if root in self.transforms.ancestry(self.frames[topic]):  # The cloud's may be `odom`.
+                return self.transforms.ancestry(self.frames[topic], static_only=True)[-1]
+        return root
 
     def _resolve(
         self, messages: dict[str, Message], base_frame: str, last_chance: bool
@@ -137,7 +143,29 @@ class FrameAssembler:
         cameras = {
             topic: (n, self._infos[topic]) for n, topic in enumerate(order) if topic in mounts
         }
-        return stamp_ns, functools.partial(self._decode, stamp_ns, readings, cameras, faults, rest)
+        origins = {
+            topic: origin
+            for topic in filter(mounts.__contains__, self._cloud_topics)
+            if (origin := self._origin(messages[topic].header.frame_id, base_frame))
+        }
+        parts = readings, cameras, origins, faults, rest
+        return stamp_ns, functools.partial(self._decode, stamp_ns, *parts)
+
+    def _origin(self, frame: str, base_frame: str) -> tuple[np.ndarray, bool] | None:
+        """For a cloud that was moved out of its LiDAR's frame: `base_from_lidar`, as far as TF's
+        names tell; and whether it was moved into the world, which has deskewed it."""
+        transforms, frame = self.transforms, frame.lstrip("/")
+        fixed = transforms.ancestry(base_frame, static_only=True)
+        if frame not in transforms.ancestry(base_frame) or re.search(LIDAR_NAMES, frame.lower()):
+            return None
+        mounts = [
+            transforms.lookup(base_frame, name, None)
+            for name in transforms.fixed_to(base_frame)
+            if re.search(LIDAR_NAMES, name.lower())
+        ]
+        if not mounts and frame in fixed:
+            return None
+        return max(mounts, key=lambda mount: mount[2, 3], default=np.eye(4)), frame not in fixed
 
     def _mounts(
         self, messages: dict[str, Message], base_frame: str
@@ -161,7 +189,7 @@ class FrameAssembler:
             raise FrameError(faults[0])
         streams, offsets_s = self.pairer.streams, self.pairer.offsets_s()
         heard = [topic for topic in self.image_topics if topic in offsets_s]
-        apart = all(abs(offsets_s[topic]) > _OTHER_CLOCK_S for topic in heard)
+        apart = all(abs(offsets_s[topic]) * 1e9 > OTHER_CLOCK_NS for topic in heard)
         if heard and apart and not any(streams[topic].paired for topic in heard):
             raise FrameError(self.pairer.why_unpaired())
         return mounts, faults
@@ -204,6 +232,7 @@ class FrameAssembler:
         stamp_ns: int,
         readings: dict[str, tuple[Message, np.ndarray]],
         cameras: dict[str, tuple[int, Message]],
+        origins: dict[str, tuple[np.ndarray, bool]],
         faults: list[str],
         rest: dict[str, Any],
     ) -> Frame:
@@ -213,14 +242,18 @@ class FrameAssembler:
             offset_s = (stamp_of(message) - stamp_ns) * 1e-9
             try:
                 if topic in cameras:
-                    (number, info), rgb = cameras[topic], decode_image(_content(message))
+                    number, info = cameras[topic]
+                    rgb = decode_image(_content(message), self._depths[topic])
                     camera, lens = camera_from_info(info, rgb.shape[1::-1], topic, self._settings)
                     images.append(CameraImage(rgb, camera, mount @ lens, offset_s, number))
                 else:
                     points_m, *per_point = decode_cloud(_content(message), self._warn_once)
                     scans.append(Scan(points_m, mount, offset_s, *per_point))
+                    if topic in origins:
+                        scans[-1] = scans[-1].seen_from(*origins[topic])
             except FrameError as error:
-                faults.append(str(error) if topic in str(error) else f"{topic}: {error}")
+                named = f"{topic} (frame '{message.header.frame_id}'): {error}"
+                faults.append(str(error) if topic in str(error) else named)
                 if topic == self._cloud_topics[0]:
                     raise FrameError(faults[-1]) from None
         images = images if self._chosen else without_grey_twins(images)

@@ -112,6 +112,14 @@ def _intrinsics(
             f"{topic} has images of {size_px[0]} x {size_px[1]} pixels, but its camera info "
             f"describes {' x '.join(map(str, window_px // binning))}. Publish the matching info."
         )
+    # A crop moves the principal point too, but hardly by the same factor along both axes.
+    scales = 2 * (matrix[:2, 2] + 0.5) / np.maximum([info.width, info.height], 1)
+    if scales.min() > 0 and abs(np.log(scales[0])) > 0.2 and np.ptp(np.log(scales)) < 0.15:
+        raise FrameError(
+            f"K and P of {topic} put the image's centre at {matrix[0, 2]:.0f}, {matrix[1, 2]:.0f}, "
+            f"so they are for {scales[0]:.2g} times its size of {info.width} x {info.height}. "
+            "Scale them with the image, or keep their size and state `binning` or `roi`."
+        )
     fx_px, fy_px = np.diag(matrix)[:2] / binning
     cx_px, cy_px = (matrix[:2, 2] - [roi.x_offset, roi.y_offset] + 0.5) / binning - 0.5
     return float(fx_px), float(fy_px), float(cx_px), float(cy_px)

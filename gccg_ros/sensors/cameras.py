@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from gccg_ros.sensors.frame import CameraImage
 from gccg_ros.sensors.messages import Message
 
 _SAME_WAY_DEG = 20.0
+
+LIDAR_NAMES = r"lidar|laser|velo|livox|ouster|os\d?_|hesai|pandar"
+_DEPTH_NAMES = "depth|stereo|optical|realsense|kinect|zed"
 
 
 def one_for_each_camera(image_topics: Iterable[str]) -> list[str]:
@@ -49,3 +52,9 @@ def without_grey_twins(images: list[CameraImage]) -> list[CameraImage]:
         for image, axis, is_grey in zip(images, axes, grey, strict=True)
         if not (is_grey and image.number and any(axis @ other > alike for other in coloured))
     ]
+
+
+def is_a_cameras_cloud(topic: str, frame: str = "", camera_frames: Collection[str] = ()) -> bool:
+    if re.search(LIDAR_NAMES, f"{topic} {frame}".lower()):
+        return False
+    return frame in camera_frames or bool(re.search(_DEPTH_NAMES, f"{topic} {frame}".lower()))

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gccg_ros.errors import FrameError
-from gccg_ros.sensors.frame import require_point_count
+from gccg_ros.limits import require_point_count
 from gccg_ros.sensors.messages import Message, stamp_of
 
 _DATATYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], start=1))
 _TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "time_offset")
-_MAX_SWEEP_S = 0.25
+_MIN_SWEEP_S, _MAX_SWEEP_S = 0.002, 0.25
+_UNITS_S, _SAMPLES = (1, 1e-3, 1e-6, 1e-9), 4000
 
 
 def decode_cloud(
@@ -71,11 +72,31 @@ def _read(message: Message, field: Message, row_step: int) -> np.ndarray:
 
 
 def _offsets_s(times: np.ndarray, stamp_ns: int) -> np.ndarray | None:
-    """Drivers count seconds or nanoseconds, from the stamp or from the epoch. One of them fits."""
-    values = times.astype(np.float64)
-    readings = [values * 1e-9] if times.dtype.kind in "iu" else [values, values - stamp_ns * 1e-9]
-    for offsets_s in [*readings, (values - stamp_ns) * 1e-9]:
-        plausible = np.abs(offsets_s) < _MAX_SWEEP_S
-        if plausible[values != 0].sum() >= 0.9 * np.count_nonzero(np.nan_to_num(values)):
-            return np.where(plausible, offsets_s, 0).astype(np.float32)
+    """Only one unit makes a sweep last about a period. It counts from the stamp or the epoch; or
+    else from the sensor's own start, and then the stamp is taken as that of its first point."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        values = times.astype(np.float64)
+        some = values[:: len(values) // _SAMPLES + 1]
+        if not len(some := np.sort(some[np.isfinite(some) & (some != 0)])):  # 0 may be "no return".
+            return np.zeros(len(values), np.float32)
+        first, last = some[len(some) // 100], some[-1 - len(some) // 100]
+        if (
+            times.dtype.str[1:] == "f4"
+            and np.spacing(np.float32(abs(last))) > (last - first) / 20 > 0
+        ):
+            return None  # It has too few digits.
+        sweeps = [unit for unit in _UNITS_S if _MIN_SWEEP_S < (last - first) * unit < _MAX_SWEEP_S]
+        for unit_s in sweeps or _UNITS_S * int(first == last) or (1,):
+            origins_s = [0, stamp_ns * 1e-9]
+            if sweeps:
+                origins_s.append(
+                    values.min(where=values > 2 * first - last, initial=first) * unit_s
+                )
+            for origin_s in origins_s:
+                if (
+                    max(abs(first * unit_s - origin_s), abs(last * unit_s - origin_s))
+                    < _MAX_SWEEP_S
+                ):
+                    offsets_s = values * unit_s - origin_s
+                    return np.where(np.abs(offsets_s) < _MAX_SWEEP_S, offsets_s, 0).astype("f4")
     return None

@@ -1,16 +1,17 @@
 """What the pipeline needs from the sensors at one moment."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gccg_ros.errors import FrameError
+from gccg_ros.geometry import rigid
 from gccg_ros.geometry.camera import Camera
 from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.limits import require_image_size, require_point_count
 
-MAX_IMAGE_SIDE_PX = 16_384
-MAX_IMAGE_PIXELS = 64_000_000
-MAX_POINTS = 10_000_000
+_MAX_UPWARD = math.sin(math.radians(40))
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class CameraImage:
             )
         require_image_size(self.camera.width_px, self.camera.height_px)
         _require_rigid("base_from_camera", self.base_from_camera)
+        if self.base_from_camera[2, 2] > _MAX_UPWARD:
+            raise FrameError(
+                "The z axis of the camera's frame points up, but that frame must be optical: z "
+                "forward, x right, y down. Add a child frame turned by the quaternion (-0.5, 0.5, "
+                "-0.5, 0.5), and stamp the images with it; or give it in --calibration."
+            )
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,15 @@ class Scan:
                 raise FrameError(f"There are {shape[0]} points but {values.size} {name}.")
         require_point_count(shape[0])
         _require_rigid("base_from_lidar", self.base_from_lidar)
+
+    def seen_from(self, base_from_lidar: np.ndarray, deskewed: bool) -> "Scan":
+        """The same returns, in another frame. Those at zero stay there, for they are none."""
+        moved_m = rigid.apply(
+            rigid.inverse(base_from_lidar) @ self.base_from_lidar, self.points_lidar_m.T
+        )
+        points_m = moved_m.T * self.points_lidar_m.any(axis=1, keepdims=True)
+        rest = None if deskewed else self.times_s, self.intensity, self.ring
+        return Scan(points_m, base_from_lidar, self.offset_s, *rest)
 
 
 @dataclass(frozen=True)
@@ -118,23 +134,6 @@ class Frame:
         return {
             n if each.number is None else each.number: each for n, each in enumerate(self.images)
         }
-
-
-def require_image_size(width_px: int, height_px: int) -> None:
-    too_large = max(width_px, height_px) > MAX_IMAGE_SIDE_PX
-    if too_large or width_px * height_px > MAX_IMAGE_PIXELS or min(width_px, height_px) < 1:
-        raise FrameError(
-            f"An image of {width_px} x {height_px} pixels is empty or over the limits of "
-            f"{MAX_IMAGE_SIDE_PX} a side and {MAX_IMAGE_PIXELS:,} in all. Check the driver."
-        )
-
-
-def require_point_count(count: int) -> None:
-    if count > MAX_POINTS:
-        raise FrameError(
-            f"A scan of {count:,} points is over the limit of {MAX_POINTS:,}. "
-            "Give single scans, not a map."
-        )
 
 
 def _require_rigid(name: str, matrix: np.ndarray) -> None:

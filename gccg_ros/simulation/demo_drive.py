@@ -12,6 +12,7 @@ from gccg_ros import files
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.maps.gdal import geotiff_bytes
 from gccg_ros.simulation.drive import LOOKAHEAD_M, PERIOD_S, SimulatedDrive
 from gccg_ros.simulation.place import Place
 from gccg_ros.simulation.rig import Rig, roof_rig
@@ -92,8 +93,4 @@ def _write_calibration(folder: Path, rig: Rig) -> None:
 def _write_map(path: Path, place: Place) -> None:
     crs = LocalFrame(CORNER).proj_string()
     transform = rasterio.Affine.scale(place.pixel_m, -place.pixel_m)
-    height, width, bands = place.photo.shape
-    with rasterio.open(
-        path, "w", "GTiff", width, height, bands, crs, transform, "uint8"
-    ) as dataset:
-        dataset.write(place.photo.transpose(2, 0, 1))
+    path.write_bytes(geotiff_bytes(place.photo, {}, crs=crs, transform=transform))

@@ -1,5 +1,6 @@
 """Score the localizer on a recording: tracked from many starts, and frame by frame."""
 
+import dataclasses
 import logging
 import math
 from collections import defaultdict
@@ -134,7 +135,9 @@ def single_frame_errors(
         row = Row("", number, ()) if listed is None else listed.get(number, listed.get(stamp_ns))
         if row is None or (true_pose := truth.at(stamp_ns)) is None:
             continue
-        prior = Row("", number, row.offsets or tuple(rng.uniform(-1, 1, 3))).prior(true_pose)
+        prior = dataclasses.replace(row, offsets=row.offsets or tuple(rng.uniform(-1, 1, 3))).prior(
+            true_pose
+        )
         for query, matcher in matchers.items():
             yield query, pose_error(_best_pose(matcher, imagery, result, prior), true_pose)
         if "projections" in matchers:

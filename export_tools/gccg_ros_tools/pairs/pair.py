@@ -27,3 +27,5 @@ class Pair:
     """The target's labels, where it has any."""
     source_pixel_m: float = 0.0
     """Of the photo that the target was cut from; 0 if it is not known."""
+    origin: str = ""
+    """A digest of the recorded frame, the imagery and the options that made it."""

@@ -54,7 +54,7 @@ def prepare(arguments: argparse.Namespace) -> None:
     if caption := arguments.caption.strip():
         jobs = {name: functools.partial(_captioned, job, caption) for name, job in jobs.items()}
     run_jobs(arguments.out, jobs, store.write_job, arguments.workers)
-    _report(arguments.out, {name.partition("/")[0] for name in jobs})
+    _report(arguments.out, {name.partition("/")[0] for name in jobs} or {arguments.split})
 
 
 def _channels(layout: Layout, view: View) -> tuple[str, ...]:
@@ -74,8 +74,11 @@ def _recordings_jobs(
             path: Selection(frames, arguments.every, {*rows}) for path, rows in drives.items()
         }
     jobs: dict[str, Job[Pair]] = {}
+    begun = (arguments.out / store.INFO_FILE).exists()
+    done = store.PairSet(arguments.out, arguments.split).origins if begun else set()
+    rest = settings, channels, arguments.caption.strip(), done
     for path, selection in selections.items():
-        jobs |= recording_jobs(path, arguments.map, arguments.split, selection, settings, channels)
+        jobs |= recording_jobs(path, arguments.map, arguments.split, selection, *rest)
     return jobs
 
 

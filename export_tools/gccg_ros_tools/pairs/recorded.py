@@ -1,17 +1,21 @@
 """Pairs from a recording with true poses, and a map."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import logging
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import Layout
 from gccg_ros.maps.aerial_map import AerialMap
 from gccg_ros.maps.open_map import open_map
@@ -27,6 +31,8 @@ from gccg_ros_tools.prepared import Job
 
 _log = logging.getLogger(__name__)
 _JOB_FRAMES = 200
+_SAMPLED = Grid(size_px=40, extent_m=40, anchor="robot")
+"""The imagery about a frame that tells one map from another, whatever their names."""
 _LEAD_IN_FRAMES = 100
 """The most that go into the survey before a wanted one: 50 m at 18 km/h, or all of CP-RSI."""
 
@@ -55,27 +61,43 @@ def recording_jobs(
     selection: Selection,
     settings: PrepareSettings,
     channels: tuple[str, ...],
+    caption: str,
+    done: Collection[str],
 ) -> dict[str, Job[Pair]]:
-    """One job for each stretch of frames. A job's name tells all that it depends on."""
-    source, truth, _ = _opened(path, map_name, settings)
+    """One job for each stretch of frames, but for the frames whose origins are `done`."""
+    source, truth, imagery = _opened(path, map_name, settings)
     if not len(truth):
         raise GccgError(
             f"{source.name} has no true poses, so no target can be placed. "
             "To take its GNSS for them, give --truth-topic."
         )
-    listed = selection.listed and sorted(selection.listed)
-    key = (
-        str(path.resolve()),
-        len(truth),
-        Path(map_name).name,
-        selection.frames,
-        selection.every,
-        listed,
-    )
-    digest = hashlib.sha256(repr((*key, settings.model_dump_json())).encode()).hexdigest()[:10]
-    stretches = sorted({entry.number // _JOB_FRAMES for entry in source.entries(selection.frames)})
-    job = functools.partial(_job, path, map_name, selection, settings, channels)
-    return {f"{split}/{digest}-{n:05d}": functools.partial(job, n) for n in stretches}
+    shared = repr((str(path.resolve()), caption, settings.model_dump_json())).encode()
+    stretches: dict[int, dict[int, str]] = defaultdict(dict)
+    covered = False
+    for entry in source.entries(selection.frames):
+        if selection.wants(entry.number, entry.stamp_ns):
+            pose = None if entry.stamp_ns is None else truth.at(entry.stamp_ns)
+            under = imagery.crop(LocalFrame(pose), np.eye(4), _SAMPLED).tobytes() if pose else b""
+            covered = covered or any(under)
+            origin = _digest(shared + repr((entry.stamp_ns, pose)).encode() + under)
+            if origin not in done:
+                stretches[entry.number // _JOB_FRAMES][entry.number] = origin
+    if not covered and selection.listed is None:
+        raise GccgError(
+            f"No selected frame of {source.name} has a true pose on the map, so none gives a pair. "
+            "Check that the map covers the drive."
+        )
+    job = functools.partial(_job, path, map_name, selection.frames, settings, channels)
+    return {
+        f"{split}/{_digest(shared)}-{min(own):07d}-{_digest(repr(own).encode())}": (
+            functools.partial(job, own)
+        )
+        for own in stretches.values()
+    }
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 @functools.lru_cache(maxsize=1)
@@ -115,23 +137,23 @@ def _cursor(path: Path, map_name: str, settings: PrepareSettings, frames: range)
 def _job(
     path: Path,
     map_name: str,
-    selection: Selection,
+    frames: range,
     settings: PrepareSettings,
     channels: tuple[str, ...],
-    stretch: int,
+    origins: dict[int, str],
 ) -> list[Pair]:
+    """`origins` are by the numbers of the wanted frames."""
     source, truth, imagery = _opened(path, map_name, settings)
     surveyor = Surveyor(settings.layout(), settings)
-    first = stretch * _JOB_FRAMES
     lead_in = _LEAD_IN_FRAMES if set(channels) & set(SURVEYED_LAYERS) else settings.scans - 1
-    start = max(first - lead_in, selection.frames.start)
+    start = max(min(origins) - lead_in, frames.start)
     pairs: list[Pair] = []
     excluded: Counter[str] = Counter()
     # A frame that is not wanted is loaded only if a wanted one follows soon.
     unwanted: deque[Entry] = deque(maxlen=lead_in)
-    cursor = _cursor(path, map_name, settings, selection.frames)
-    for entry in cursor.between(start, first + _JOB_FRAMES):
-        if entry.number < first or not selection.wants(entry.number, entry.stamp_ns):
+    cursor = _cursor(path, map_name, settings, frames)
+    for entry in cursor.between(start, max(origins) + 1):
+        if entry.number not in origins:
             unwanted.append(entry)
             continue
         while unwanted:
@@ -148,7 +170,7 @@ def _job(
         elif (pair := _pair(observation, channels, pose, imagery)) is None:
             excluded["off the map"] += 1
         else:
-            pairs.append(pair)
+            pairs.append(dataclasses.replace(pair, origin=origins[entry.number]))
     if excluded:
         counts = ", ".join(f"{count} {reason}" for reason, count in excluded.items())
         _log.warning("%s: frames left out: %s.", source.name, counts)

@@ -1,7 +1,7 @@
 """A folder of prepared pairs.
 
     pairs.json                      format version, layout, credits and what made the pairs
-    <split>/<job>/index.json        each pair's site, centre, caption and source resolution
+    <split>/<job>/index.json        each pair's site, centre, caption, resolution and origin
     <split>/<job>/<n>.npz           the arrays `layers`, `target`, `surroundings` (JPEG bytes) and,
                                     if simulated, `land_cover`
 
@@ -21,11 +21,11 @@ from gccg_ros.geometry.patch import Layout, Patch, View
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.settings import Settings, read_versioned
 from gccg_ros_tools.pairs.pair import Pair
-from gccg_ros_tools.prepared import read_arrays, read_index, spread_indices
+from gccg_ros_tools.prepared import content_digest, read_arrays, read_index, spread_indices
 
 FORMAT_VERSION = 2
 INFO_FILE = "pairs.json"
-_INDEXED = ("site", "centre_m", "caption", "source_pixel_m")
+_INDEXED = ("site", "centre_m", "caption", "source_pixel_m", "origin")
 
 
 class PairsInfo(Settings):
@@ -65,9 +65,13 @@ class PairSet:
         self.folder, self.info = folder, read_info(folder)
         self._paths, entries = read_index(folder / split)
         self._pixels_m: list[float] = [entry.get("source_pixel_m", 0.0) for entry in entries]
+        self.origins: set[str] = {entry.get("origin", "") for entry in entries}
         self.sites: list[str] = [entry["site"] for entry in entries]
         self.centres_m = [tuple(entry["centre_m"]) for entry in entries]
         self.captions: list[str] = [entry["caption"] for entry in entries]
+
+    def digest(self) -> str:
+        return content_digest(self._paths)
 
     def __len__(self) -> int:
         return len(self._paths)

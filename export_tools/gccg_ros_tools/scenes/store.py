@@ -20,7 +20,7 @@ from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import Scene
 from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.settings import Settings, read_versioned
-from gccg_ros_tools.prepared import read_arrays, read_index, spread_indices
+from gccg_ros_tools.prepared import content_digest, read_arrays, read_index, spread_indices
 
 FORMAT_VERSION = 1
 INFO_FILE = "scenes.json"
@@ -81,6 +81,9 @@ class SceneSet:
             ScenesInfo.parse(read_versioned(path, FORMAT_VERSION), path),
         )
         self._paths, self.entries = read_index(folder / split)
+
+    def digest(self) -> str:
+        return content_digest(self._paths)
 
     def __len__(self) -> int:
         return len(self._paths)

@@ -26,7 +26,13 @@ def save(path: Path, step: int, run: Mapping[str, Any], parts: Mapping[str, Any]
     }
     metadata = {"format_version": str(FORMAT_VERSION), "step": str(step), "run": json.dumps(run)}
     with files.atomic(path) as draft:
-        save_file(tensors, draft, metadata)
+        try:
+            save_file(tensors, draft, metadata)
+        except SafetensorError as error:
+            raise GccgError(
+                f"Cannot write {path}: {error}. Free some space, and run it again to go on from "
+                "the last checkpoint."
+            ) from None
 
 
 def network_of(folder: Path, defaults: S) -> S:
@@ -48,7 +54,7 @@ def restore(path: Path, run: Mapping[str, Any], parts: Mapping[str, Any]) -> int
             changed = [f"{k} was {v}" for k, v in saved.items() if wanted.get(k, v) != v]
             if changed:
                 raise GccgError(
-                    f"{path} belongs to a run with other settings ({'; '.join(changed)}). "
+                    f"{path} belongs to a run with other settings or data ({'; '.join(changed)}). "
                     "Repeat those to resume, or choose another --out."
                 )
             for part, owner in parts.items():

@@ -93,6 +93,7 @@ def run_loop(accelerator: Accelerator, task: Task, settings: LoopSettings, out: 
         if Path(run.get(name, "")).is_absolute()
     }
     run |= {"pairs": len(data), "data": data.info.recipe, "origin": origin}
+    run["data_digest"] = data.digest()
 
     place(network, accelerator.device)
     network.train()
