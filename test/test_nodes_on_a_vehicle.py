@@ -67,7 +67,8 @@ def links(messages, parent):
 
 def test_gnss_and_two_cameras_need_no_options_and_every_frame_has_a_pose(ros, long_drive):
     def with_a_late_camera(frame):
-        late = dataclasses.replace(frame.images[0], offset_s=-0.04, number=1)
+        offset_s = -0.04 if frame.stamp_ns % 10**10 else -0.103  # A nearer one might yet come.
+        late = dataclasses.replace(frame.images[0], offset_s=offset_s, number=1)
         backwards = rigid.from_planar(0, 0, math.pi) @ late.base_from_camera
         late = dataclasses.replace(late, base_from_camera=backwards, rgb=late.rgb * 0)
         return dataclasses.replace(frame, images=(*frame.images, late))

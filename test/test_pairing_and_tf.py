@@ -126,7 +126,7 @@ def test_a_cycle_in_tf_is_refused():
 
 def new_assembler(**settings):
     assembler = FrameAssembler(SensorSettings(**settings), ["/image"], ["/points"], print)
-    k = fake.intrinsics(2, 1, 1)
+    k = fake.intrinsics(2, 0.5, 0.5)
     assembler.add_camera_info("/image", fake.camera_info((2, 2), k, k))
     return assembler
 

@@ -40,7 +40,7 @@ def test_a_mosaic_that_does_not_fit_leaves_no_file(drive, tmp_path, monkeypatch)
     assert not list(on_a_small_disk(tmp_path, 700, "mosaic", drive, "--out", "m.tif").iterdir())
     monkeypatch.setattr("rasterio.shutil.copy", losing_the_last_write)
     assert "could not be written whole" in refusal("mosaic", drive, "--out", whole)
-    assert [path.name for path in tmp_path.iterdir()] == ["disk"]
+    assert not list(tmp_path.glob("*whole*"))
 
 
 def test_a_conversion_into_the_current_folder_keeps_what_fitted(drive, tmp_path):

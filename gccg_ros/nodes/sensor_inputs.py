@@ -22,6 +22,7 @@ from tf2_msgs.msg import TFMessage
 
 _IMAGES = Image, CompressedImage
 _WHEELS = Odometry, TwistWithCovarianceStamped, TwistStamped
+_SILENT_S = 1.0
 _OUR_CLOUDS = "overhead/cloud", "aerial"
 _OUR_IMAGES = "cp_rsi", "i_rsi", "conditions", "overhead/image", "overhead/mask", "overhead/layers"
 
@@ -42,7 +43,7 @@ class SensorInputs:
             settings = settings.model_copy(update={"odom_frame": ""})
         warn = node.get_logger().warning
         self.assembler = assembler = FrameAssembler(settings, images, clouds, warn, self._chosen)
-        self._clocks = Clocks(warn)
+        self._clocks, self._heard_s = Clocks(warn), time.monotonic()
         self._counts_then: dict[str, tuple[int, int]] = {}
         self._sensors: dict[str, MatchedSubscription] = {}
         self._infos: list[MatchedSubscription] = []
@@ -75,6 +76,8 @@ class SensorInputs:
                     self._add_camera(topic, info_topic)
         for subscription in (*self._infos, *self._sensors.values(), *self._optional):
             subscription.refresh()
+        if self.assembler.pairer.lead.waiting and time.monotonic() - self._heard_s > _SILENT_S:
+            self._feed(FrameAssembler.stop_waiting, self.assembler)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         pairer, sensors = self.assembler.pairer, dict(self._sensors)
@@ -111,6 +114,7 @@ class SensorInputs:
     def _restamping(self, topic: str, add: Callable[[Any], None]) -> Callable[[Any], None]:
         def restamp_and_add(message: Any) -> None:
             self._clocks.restamp(topic, message, time.time_ns())
+            self._heard_s = time.monotonic()
             add(message)
 
         return restamp_and_add

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, field_validator
 
+from gccg_ros.errors import GccgError
 from gccg_ros.files import read_yaml
 from gccg_ros.geometry import rigid
 from gccg_ros.sensors.messages import Message
@@ -69,7 +70,8 @@ class CalibrationFile(Settings):
 
 def read_calibration_file(path: Path) -> CalibrationFile:
     """Ours, or the one that ROS's camera calibrator saves, which is for the first camera."""
-    values = read_yaml(path)
+    if not (values := read_yaml(path)):
+        raise GccgError(f"{path} is empty. Save the calibration again.")
     if "camera_matrix" in values:
         own = {ours: values[name] for name, ours in _CALIBRATORS_NAMES.items() if name in values}
         camera = {name: v.get("data") if isinstance(v, dict) else v for name, v in own.items()}

@@ -88,10 +88,14 @@ class FrameAssembler:
     def add_fix(self, message: Message) -> None:
         self._fixes.append(message)
 
+    def stop_waiting(self) -> None:
+        """For nearer partners, when the sensors have fallen silent."""
+        self._sets.extend(self.pairer.finish())
+
     def take(self, at_end: bool = False) -> list[Assembled]:
         """Every set whose calibration has come, or that has waited too long for it."""
         if at_end:
-            self._sets.extend(self.pairer.finish())
+            self.stop_waiting()
         taken = []
         while self._sets:
             messages, last_chance = self._sets[0], at_end or len(self._sets) > _PATIENCE

@@ -98,14 +98,13 @@ class Pairer:
             unsettled = [s for s in others.values() if not self._settled(s, stamp_ns, ahead_ns)]
             if unsettled and not at_end and lead.waiting[-1][0] < stamp_ns + _MAX_DELAY_NS:
                 break
-            for stream in unsettled:
-                stream.missed = True
             own = {self._lead_topic: lead.waiting.popleft()[1]}
             for topic, stream in others.items():
                 gaps_ns = [each_ns - stamp_ns for each_ns, _ in stream.waiting]
                 near = [gap_ns for gap_ns in gaps_ns if -self._max_gap_ns <= gap_ns <= ahead_ns]
                 limit_ns = min(near, key=abs, default=-self._max_gap_ns)
                 stream.discard(sum(gap_ns < limit_ns for gap_ns in gaps_ns))
+                stream.missed |= not near and any(stream is each for each in unsettled)
                 if near:
                     own[topic] = stream.waiting.popleft()[1]
             for topic in own:
