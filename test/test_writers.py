@@ -11,6 +11,7 @@ import rasterio.shutil
 
 from gccg_ros.api import open_recording
 from gccg_ros.claim import claimed
+from gccg_ros.files import read_rgb, write_image
 from gccg_ros_tools.pairs.store import PairSet
 from support import GCCG, SMALL, gccg, numbers_in, poses, refusal, summary
 from test_localization import rewritten_map
@@ -105,3 +106,14 @@ def test_pairs_are_keyed_by_what_they_show_and_training_by_its_pairs(drive, tmp_
     gccg("train", shutil.copytree(tmp_path / "a", tmp_path / "moved"), *train)
     assert "other settings or data" in refusal("train", tmp_path / "b", *train)
     assert prepare("a", newer, "2:4") == 7
+
+
+def test_a_command_that_can_make_nothing_useful_fails(own_drive, tmp_path):
+    images = list((own_drive / "image_02/data").iterdir())
+    for path in images:
+        write_image(path, read_rgb(path) * 0)
+    assert "shows lit ground" in refusal("mosaic", own_drive, "--out", tmp_path / "m.tif")
+    for path in images:
+        path.write_bytes(b"")
+    assert "No frame has an image" in refusal("convert", own_drive, "--out", tmp_path / "bag")
+    assert not (tmp_path / "m.tif").exists() and not (tmp_path / "bag").exists()

@@ -102,8 +102,10 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
     """Returns the GNSS fixes, and the stamp of the first frame, usable or not."""
     stations, spacing, heard = mosaic.stations, Spacing(_IMAGE_SPACING_M), []
     first, skipped_ns, way_m, flagged_m = len(stations), [], 0.0, 0.0
+    lit = False
     for _, frame, result in playback.play(lambda entry, _: skipped_ns.append(entry.stamp_ns)):
         observation, odometry = result.observation, result.observation.odometry
+        lit = lit or observation.lit
         flagged_m += (odometry.distance_m - way_m) * bool(result.calibration.problem)
         way_m, problem = odometry.distance_m, result.calibration.problem
         _require_calibrated(problem if flagged_m > _MAX_FLAGGED_M else "")
@@ -118,6 +120,8 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
             apart_m = (odometry.odom_from_base - stations[first].odometry.odom_from_base)[:2, 3]
             geotiff.require_within_limit(float(np.linalg.norm(apart_m) / np.sqrt(2)))
     _require_calibrated(problem)
+    if not lit:
+        raise GccgError(f"No camera of {playback.source.name} shows lit ground. Drive by daylight.")
     if stations[-1] is not station:
         stations.append(station)
     mosaic.keep_survey(playback.pipeline.surveyor.survey.patch())

@@ -55,6 +55,8 @@ def write_bag(source: Source, frames: range, out: Path) -> tuple[int, int]:
                     stopped = error
             if not written:
                 raise stopped or GccgError(f"No frame could be read. The first cause: {reasons[0]}")
+            if not stopped and not any(each.topic.endswith("image") for each in writer.connections):
+                raise GccgError("No frame has an image, so no bag is written. Run 'gccg doctor'.")
             staging = writer.path.rename(draft / ".staging")
             for path in list(staging.iterdir()):
                 path.rename(draft / path.name)

@@ -18,6 +18,7 @@ class Clocks:
     def __init__(self, tell: Callable[[str], object]) -> None:
         self._tell = tell
         self._lags_ns: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_RECENT))
+        self._stamps_ns: dict[str, int] = {}
         self._agreed: set[str] = set()
         self.shifts_ns: dict[str, int] = {}
         """What is added to the stamps of each topic that is moved."""
@@ -26,13 +27,15 @@ class Clocks:
         if not stamp_ns and topic not in self._lags_ns:
             return  # Unset, which is no clock.
         self._lags_ns[topic].append(arrival_ns - stamp_ns)
+        self._stamps_ns[topic] = stamp_ns
         if topic in self._agreed or len(self._lags_ns) < 2:
             return
         # The quickest message tells the most. A replay makes all lags large, but alike.
         host = min(self._agreed or self._lags_ns, key=lambda each: abs(self._lags_ns[each][-1]))
         if host == topic:
             return
-        if abs(self._lags_ns[topic][-1] - self._lags_ns[host][-1]) < OTHER_CLOCK_NS:
+        lag_ns = self._lags_ns[topic][-1] - self._lags_ns[host][-1]
+        if min(abs(lag_ns), abs(stamp_ns - self._stamps_ns[host])) < OTHER_CLOCK_NS:
             self._agreed |= {topic, host}
             self.shifts_ns.pop(topic, None)
             return

@@ -32,11 +32,8 @@ def main(folder):
         for number, (look, mixture) in enumerate(LOOKS.items()):
             with rasterio.open(imagery := folder / f"look{number}.tif", "w", **profile) as file:
                 file.write(np.uint8(np.tensordot(mixture, pixels, 1).clip(1, 255)))
-            (alias := folder / f"{split}{number}").mkdir()
-            for part in drive.iterdir():
-                (alias / part.name).symlink_to(part.absolute())
             where = ("--map", imagery, "--split", split, "--every", 4, "--out", folder / "pairs")
-            gccg("prepare", alias, *where, "--caption", look, "--workers", 1)
+            gccg("prepare", drive, *where, "--caption", look, "--workers", 1)
     recipe = ("--set", "captions=true", "--set", "batch_size=4", "--set", "learning_rate=0.002")
     gccg(
         "train",
