@@ -37,7 +37,9 @@ class Critic:
         self._optimizer.step(1.0)
 
         self._heads.requires_grad_(False)
-        adversarial = -torch.stack([x.mean() for x in self._heads(made)]).mean()
+        # Bounded, or a few specks that look more than real would pay for a whole dull picture.
+        doubts = [nn.functional.softplus(-x.float(), beta=2).mean() for x in self._heads(made)]
+        adversarial = torch.stack(doubts).mean()
         self._heads.requires_grad_(True)
         distances = [
             weighted_mean((a - b).abs(), weight) for a, b in zip(made[1:], real[1:], strict=True)

@@ -24,7 +24,7 @@ from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, read
 from gccg_ros_tools.training.settings import DistillSettings
 
-_TEACHER_TIMESTEPS = (100, 600)
+_TEACHER_TIMESTEPS, _USUAL_GRAIN = (100, 600), 0.1
 
 
 class Distillation:
@@ -65,6 +65,7 @@ class Distillation:
         losses["edge"] = weighted_mean(band_pass(image - target, 2, 16).abs(), weight)
         wanted = sharpness(target).clamp(min=self._settings.min_sharpness)
         losses["sharpness"] = (1 - sharpness(image) / wanted.clamp(min=0.1)).relu().mean()
+        losses["speck"] = specks(image)
         if self._settings.teacher_weight:
             losses["teacher"] = (latent - self._corrected(latent.detach(), batch)).abs().mean()
         weighted = [getattr(self._settings, f"{k}_weight") * loss for k, loss in losses.items()]
@@ -90,6 +91,12 @@ class Distillation:
             unguided = predict(batch.layers * 0)
             prediction = unguided + self._guidance * (prediction - unguided)
         return self._noising.clean(noisy, prediction, timestep)
+
+
+def specks(image: Tensor) -> Tensor:
+    """How far single pixels stand out from their neighbours, beyond what photos commonly do."""
+    apart = image[..., 1:-1, 1:-1] - functional.avg_pool2d(image, 3, 1)
+    return (apart.abs() - _USUAL_GRAIN).relu().mean()
 
 
 def sharpness(image: Tensor) -> Tensor:

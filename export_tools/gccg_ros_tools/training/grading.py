@@ -9,8 +9,10 @@ import numpy as np
 
 from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING
 
-_SUMMER_RGB = np.array([[134, 133, 134], [100, 113, 82], [60, 78, 58]], np.float32)
-"""Of paving, grass and trees, as on usual web maps. Roofs keep their own colours."""
+_SUMMER_RGB = np.array(
+    [[134, 133, 134], [100, 113, 82], [60, 78, 58], [116, 118, 130], [158, 108, 92]], np.float32
+)
+"""Of paving, grass, trees, grey roofs and tiled ones, as on usual web maps."""
 _EVENED_SHARE, _FEW_PIXELS = 0.7, 30
 _SHARP_PIXEL_M, _SHARPENING_PER_M, _SHARPENING_SIGMA_M = 0.1, 2.6, 0.45
 _SCALE = 4
@@ -29,7 +31,7 @@ def graded(
     shares[..., TILED_BUILDING] = roofs * (red > 1.13 * green)
     shares[..., BUILDING] -= shares[..., TILED_BUILDING]
 
-    land = shares[..., :BUILDING].reshape(-1, BUILDING)
+    land = shares.reshape(-1, DRAWN_CLASSES)
     sums, counts = land.T @ small.reshape(-1, 3), land.sum(axis=0)[:, None]
     means = (sums + _FEW_PIXELS * _SUMMER_RGB) / (counts + _FEW_PIXELS)
     log_gains = land @ (np.log(_SUMMER_RGB / means) * _EVENED_SHARE)

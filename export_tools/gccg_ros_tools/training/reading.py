@@ -19,7 +19,9 @@ _CLASS_WEIGHTS = (0.5, 1.0, 1.7, 1.3)
 would shrink to the few metres behind its front that are certain."""
 _MAX_HELP = 12.0
 """In logits. So much of the truth overrules any prediction."""
-_WRONG_COVER_WEIGHT = 0.15
+_WRONG_COVER_WEIGHT = 0.02
+_TILED_WEIGHT = 2.5
+"""In doubt a roof is tiled, for a grey one is hard to tell from paving."""
 
 
 class Reading(NamedTuple):
@@ -49,7 +51,10 @@ def read(accelerator: Accelerator, network: OverheadNetwork, batch: Batch, kept:
         logits[:, :LABELLED_CLASSES], labelled, logits.new_tensor(_CLASS_WEIGHTS)
     )
     loss = loss + functional.binary_cross_entropy_with_logits(
-        logits[:, LABELLED_CLASSES:], tiled / roofs.clamp(min=1e-3), roofs
+        logits[:, LABELLED_CLASSES:],
+        tiled / roofs.clamp(min=1e-3),
+        roofs,
+        pos_weight=logits.new_tensor(_TILED_WEIGHT),
     )
 
     help_logits = _MAX_HELP * (batch.chance[:, 3, None, None, None] * 1.6 - 0.6).relu().square()

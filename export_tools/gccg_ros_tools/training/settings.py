@@ -134,6 +134,7 @@ class DistillSettings(LoopSettings):
     sharpness_weight: float = Field(
         default=0.0, ge=0, description="On having as much fine contrast as the target."
     )
+    speck_weight: float = Field(default=0.0, ge=0, description="On single pixels that stand out.")
     min_sharpness: float = Field(
         default=0.0,
         ge=0,
