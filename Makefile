@@ -15,7 +15,7 @@ demo: $(VENV)/.runtime
 setup: $(VENV)/.development $(VENV)/.tf2_msgs
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -59,6 +59,7 @@ setup(
             "import-linter",
             "mypy",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "selenium",
             "tensorrt-rtx",

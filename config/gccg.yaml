@@ -38,7 +38,7 @@
   ros__parameters:
     map: ""
     matcher: ""
-    query: "both"
+    query: "projections"
     map_error_m: 1.0
     start_radius_m: 20.0
     start_yaw_deg: 10.0

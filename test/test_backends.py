@@ -214,8 +214,9 @@ def test_the_benchmarks_baselines_make_the_same_image_as_we_do(model, request, d
 def test_half_precision_graphs_normalise_in_float32():
     types = []
     for path in SHIPPED_MODEL.parent.glob("*/*.fp16.onnx"):
-        nodes = onnx.load(path, load_external_data=False).graph.node
+        nodes = (graph := onnx.load(path, load_external_data=False).graph).node
         casts = {n.output[0]: n.attribute[0].i for n in nodes if n.op_type == "Cast"}
+        casts |= {value.name: value.type.tensor_type.elem_type for value in graph.input}
         types += [casts.get(n.input[0]) for n in nodes if n.op_type.endswith("Normalization")]
     assert set(types) == {onnx.TensorProto.FLOAT}
 

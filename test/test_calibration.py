@@ -63,7 +63,7 @@ def test_poses_stop_until_the_refined_calibration_is_used(long_drive, tmp_path):
         tmp_path / "out",
     )
     assert "gccg calibrate" in gccg(*run)
-    assert {(row["reason"], row["accepted"]) for row in poses(tmp_path / "out")[24:]} == {
+    assert {(row["reason"], row["accepted"]) for row in poses(tmp_path / "out")[25:]} == {
         ("bad_calibration", "0")
     }
     assert "+2.0" in gccg("calibrate", drive, "--frames", ":30", "--out", new).replace(

@@ -63,4 +63,4 @@ def test_a_frame_gives_the_layers_that_a_stored_generator_was_trained_on():
 
 def test_a_stored_mosaic_is_a_map(long_drive, tmp_path):
     gccg("run", long_drive, "--map", STORED / "mosaic.tif", "--frames", "50:", "--out", tmp_path)
-    assert summary(tmp_path)["reasons"]["ok"] >= 15
+    assert summary(tmp_path)["reasons"]["ok"] >= 10 and summary(tmp_path)["error_m"]["max"] < 1

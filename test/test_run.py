@@ -117,7 +117,7 @@ def test_the_real_drive_has_road_and_verge_where_the_camera_saw_them(kitti, tmp_
     gccg("run", kitti, "--out", tmp_path)
     assert numbers_in(tmp_path / "overhead") == list(range(38))
     contrasts = []
-    for number in range(0, 38, 4):
+    for number in range(0, 10, 2):  # Later, hardly any grass is in view.
         warp, image = (
             picture(tmp_path, kind, number).astype(float) for kind in ("i_rsi", "overhead")
         )
@@ -127,7 +127,7 @@ def test_the_real_drive_has_road_and_verge_where_the_camera_saw_them(kitti, tmp_
         )
         grass, asphalt = clear & (seen > 30), clear & (np.abs(seen) < 8)
         contrasts.append(made[grass].mean() - made[asphalt].mean())
-    assert min(contrasts) > 0 and np.mean(contrasts) > 5  # In late frames little grass is in view.
+    assert min(contrasts) > 10
 
 
 def test_a_second_run_replaces_the_first_and_nothing_else(drive, tmp_path):

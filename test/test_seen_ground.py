@@ -35,7 +35,7 @@ def shown(rgb, drawn=(150, 148, 145), reflectance=0):
 def test_road_stays_road_under_any_drawing_exposure_and_white_balance(drawn, exposure, warmth):
     picture, seen = shown(street() * exposure * np.exp([warmth, 0, -warmth]), drawn)
     assert seen[:, 10:86].all() and not seen[:, :10].any()
-    assert 120 < picture[:, 15:38].min() <= picture[:, 15:38].max() < 180
+    assert 110 < picture[:, 15:38].min() <= picture[:, 15:38].max() < 160
     assert (picture[LINE] > picture[:, 36] + 50).all()
     assert greenness(picture)[:, 15:65].max() < 0.03 < 0.1 < greenness(picture)[:, 74:82].min()
     assert (picture[:, :8] == drawn).all()

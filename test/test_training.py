@@ -363,7 +363,7 @@ def test_my_drive_and_my_map_give_a_better_one_step_model(long_drive, tmp_path, 
     with rasterio.open(long_drive / "aerial.tif") as file:
         profile, pixels = file.profile, file.read()
     with rasterio.open("city.tif", "w", **profile) as file:
-        file.write(np.uint8(pixels * np.array([0.55, 0.6, 0.8])[:, None, None]).clip(1))
+        file.write(np.uint8(pixels * np.array([0.3, 0.35, 0.6])[:, None, None]).clip(1))
     common = ("prepare", long_drive, "--map", "city.tif", "--out", "my_pairs", "--every", 3)
     gccg(*common, "--frames", ":18", "--workers", 1)
     gccg(*common, "--frames", "75:", "--workers", 1, "--split", "validation")

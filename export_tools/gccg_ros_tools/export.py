@@ -101,7 +101,9 @@ def _write_graph(path: Path, module: _Method, inputs: Mapping[str, Tensor], stor
         if value.name is not None and value.name in stored:
             _point_at_file(model.graph, value, *stored[value.name])
     for node in list(model.graph):
-        if node.op_type.endswith("Normalization") and node.outputs[0].dtype == _HALF:
+        if node.op_type.endswith("Normalization") and any(
+            v and v.dtype == _HALF for v in node.inputs
+        ):
             _in_float32(model.graph, node)
     # The exporter notes source files and lines, which are paths of this machine.
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(model)

@@ -16,6 +16,6 @@ class MatchingSettings(Settings):
         description="A trained matcher's folder or shipped name, as one more cue. Empty: none.",
     )
     query: Query = Field(
-        default="both",
+        default="projections",
         description="What is matched: the generated image, the survey (`projections`), or both.",
     )

@@ -25,7 +25,8 @@ from gccg_ros_tools.evaluation.pose_scores import pose_error
 from gccg_ros_tools.evaluation.poses import random_start, started
 
 TILES = Path(__file__).parents[3] / "shared/data/kitti"
-SETTINGS = PipelineSettings(threads=1, check_calibration=False)
+SETTINGS = PipelineSettings(threads=1, check_calibration=False, query="both")
+USUAL = WEIGHTS | {"generated": 0}
 EARLY = (
     "motion.registration",
     "motion.estimator",
@@ -63,7 +64,7 @@ def localize(drive, matcher, seed):
     ]
 
 
-def row(name, drives, starts, weights=WEIGHTS, **changes):
+def row(name, drives, starts, weights=USUAL, **changes):
     matcher = Matcher(SETTINGS.updated(changes), SETTINGS, lambda _: None, weights)
     second, ninth = ([localize(drive, matcher, seed) for seed in range(starts)] for drive in drives)
     errors, findings = zip(*(step for run in second for step in run), strict=True)
@@ -83,10 +84,11 @@ def row(name, drives, starts, weights=WEIGHTS, **changes):
 def ablation(paths):
     drives, trained = [observe(path) for path in paths], str(SHIPPED_MATCHER)
     yield row("All", drives, 20)
-    for cue in (*CUES, "generated"):
-        yield row(f"Without {cue}", drives, 5, WEIGHTS | {cue: 0})
+    yield row("All and generated", drives, 20, WEIGHTS)
+    for cue in CUES:
+        yield row(f"Without {cue}", drives, 5, USUAL | {cue: 0})
         yield row(f"Only {cue}", drives, 5, {cue: 1})
-    yield row("All, generated at 1", drives, 5, WEIGHTS | {"generated": 1})
+    yield row("Only generated", drives, 5, {"generated": 1})
     yield row("All and trained", drives, 5, matcher=trained)
     yield row("Only trained", drives, 5, {"trained": 1}, matcher=trained)
 

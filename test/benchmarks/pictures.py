@@ -46,6 +46,8 @@ def measure(path, settings, out):
             result = pipeline.process(frame := entry.load())
         except FrameError:
             continue
+        if pipeline.surveyor.newest is None:
+            continue
         conditions, overhead = result.observation.conditions, result.overhead
         cover = land_cover(network, conditions)
         x_m, y_m = (each.ravel() for each in conditions.grid.cell_centres_m())
