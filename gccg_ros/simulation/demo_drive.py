@@ -58,7 +58,7 @@ def write_demo_drive(out: Path, count: int, seed: int, reverse: bool = False) ->
             files.write_image(sensors["image_02"] / f"{name}.png", simulated.frame.images[0].rgb)
             (scan,) = simulated.frame.scans
             points = np.c_[scan.points_lidar_m, scan.intensity]
-            points.astype("<f4").tofile(sensors["velodyne_points"] / f"{name}.bin")
+            (sensors["velodyne_points"] / f"{name}.bin").write_bytes(points.astype("<f4").tobytes())
             pose = frame.to_earth(simulated.place_from_base)
             record = [pose.lat_deg, pose.lon_deg, 0, 0, 0, pose.yaw_rad] + [0] * 24
             (sensors["oxts"] / f"{name}.txt").write_text(" ".join(map(str, record)) + "\n")
