@@ -37,7 +37,9 @@ _MAP_WARP_M = 200.0
 """The map's error changes over about this distance, which turns it a little too."""
 _USUAL_CRAB_RAD = math.radians(0.5)
 _START_FRAMES = 10
-_SAME_CLOCK_NS, _FRESH_NS, _OTHER_CLOCK_SIGMA_S = 60_000_000_000, 1_500_000_000, 0.3
+SAME_CLOCK_NS = 60_000_000_000
+"""A stamp that is farther than this from the sensors' is of another clock."""
+_FRESH_NS, _OTHER_CLOCK_SIGMA_S = 1_500_000_000, 0.3
 _ROUGH_YAW_RAD, _COURSE_M = math.radians(25), 30.0
 """GNSS alone looks for the heading until it knows it so well, or has had so much way for it."""
 
@@ -117,7 +119,7 @@ class Localizer:
             self._begin_track(self._pending.popleft(), observation)
         if self.tracker is not None:
             self.tracker.predict(odometry)
-        while self._gnss and not 0 < self._gnss[0].stamp_ns - odometry.stamp_ns < _SAME_CLOCK_NS:
+        while self._gnss and not 0 < self._gnss[0].stamp_ns - odometry.stamp_ns < SAME_CLOCK_NS:
             self._use_gnss(self._gnss.popleft(), odometry)
         if (tracker := self.tracker) is None:
             return None
@@ -191,7 +193,7 @@ class Localizer:
         return np.diag([radius_m / 2, radius_m / 2, yaw_rad]) ** 2
 
     def _use_gnss(self, fix: GnssFix, now: Odometry) -> None:
-        own_clock = abs(fix.stamp_ns - now.stamp_ns) < _SAME_CLOCK_NS
+        own_clock = abs(fix.stamp_ns - now.stamp_ns) < SAME_CLOCK_NS
         then = self._trajectory.at(fix.stamp_ns) if own_clock else now
         unsure_s = abs(then.stamp_ns - fix.stamp_ns) * 1e-9 if own_clock else _OTHER_CLOCK_SIGMA_S
         if self.tracker is None:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, GeoPose, parse_offset
+from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, parse_offset
 from gccg_ros.localizer import Start
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.pipeline import Pipeline, PipelineSettings, Result
@@ -46,7 +46,6 @@ class Playback:
         self.imagery = open_map(settings.map, self.source.tile_centres) if settings.map else None
         self._given = Start.parse(arguments.start, "--start") if arguments.start else None
         self._offset = None
-        self._far_from: GeoPose | None = None
         if (
             self.imagery
             and not self._given
@@ -80,7 +79,7 @@ class Playback:
         if self.imagery is not None:
             self.pipeline.localize_on(self.imagery)
         self._started, pictured, first_reason = False, False, ""
-        self._near, self._far_from = False, None
+        self._near = False
         told: tuple[str, ...] = ()
         faults: tuple[str, ...]
         if entries is None:
@@ -108,12 +107,12 @@ class Playback:
                 first_reason or "No camera's image is of the time of a sweep. Run 'gccg doctor'."
             )
             raise GccgError(f"No frame gave an image. The first cause: {cause}")
-        if self.imagery is not None and not self._near:
-            if self._far_from is None:
+        if self.imagery and (localizer := self.pipeline.localizer) and not self._near:
+            if localizer.first_place is None:
                 raise GccgError(
                     "No GNSS fix was usable, so there is no pose. Give --start LAT,LON."
                 )
-            raise GccgError(self.imagery.why_far(self._far_from, "the drive, which begins"))
+            raise GccgError(self.imagery.why_far(localizer.first_place, "the drive, which begins"))
 
     def _check_place(self, result: Result | None) -> None:
         """A drive with GNSS may come onto the map from afar, so it is refused only at its end."""
@@ -121,7 +120,6 @@ class Playback:
         if self._near or not (self.imagery and localizer and (first := localizer.first_place)):
             return
         self._near = self.imagery.is_near(result.fix.pose if result and result.fix else first)
-        self._far_from = first
         if not self._near and (self._given or self._offset):
             raise GccgError(self.imagery.why_far(first, "the start"))
 

@@ -9,7 +9,7 @@ from std_srvs.srv import Trigger
 
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry.geodesy import GeoPose
-from gccg_ros.localizer import Localizer, Start
+from gccg_ros.localizer import SAME_CLOCK_NS, Localizer, Start
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.map_outputs import MapOutputs
@@ -18,8 +18,6 @@ from gccg_ros.nodes.subscription import MatchedSubscription
 from gccg_ros.recordings.bag_topics import EARTH_FRAME
 from gccg_ros.sensors.ego_motion import gnss_fix
 from gccg_ros.sensors.messages import matrix_of, stamp_of
-
-_SAME_CLOCK_NS = 60_000_000_000
 
 
 class StartInputs:
@@ -85,7 +83,7 @@ class StartInputs:
     def _stamp_ns(self, message: PoseWithCovarianceStamped) -> int | None:
         """None for a stamp that is unset, or plainly from another clock than the sensors'."""
         stamp_ns, newest_ns = stamp_of(message), self._localizer.newest_ns
-        own_clock = newest_ns is None or abs(stamp_ns - newest_ns) < _SAME_CLOCK_NS
+        own_clock = newest_ns is None or abs(stamp_ns - newest_ns) < SAME_CLOCK_NS
         return stamp_ns if stamp_ns and own_clock else None
 
     def _offer(self, start: Start) -> None:
