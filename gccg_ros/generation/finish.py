@@ -7,7 +7,6 @@ import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.generation.seen_ground import Tones, lay_over, read_ground
-from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import GENERATED, SEEN, Patch
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.survey import layers as codes
@@ -22,7 +21,7 @@ _NEWEST_RANGES_M, _NEWEST_SHARES = (6.0, 7.5, 20.0, 26.0), (0, 255, 255, 0)
 class Finisher:
     def __init__(self, manifest: Manifest, sample: Sample) -> None:
         self._manifest, self._sample, grid = manifest, sample, manifest.layout.grid
-        self.tones = _tones(sample, grid) if manifest.reads_survey else None
+        self.tones = _tones(sample, manifest) if manifest.reads_survey else None
         """None for a model that reads CP-RSI and I-RSI, whose image is left as it is."""
         range_m = np.hypot(*grid.cell_centres_m())
         self._nearness = np.interp(range_m, _NEWEST_RANGES_M, _NEWEST_SHARES).astype(np.uint8)
@@ -50,10 +49,11 @@ class Finisher:
         return conditions.select(codes.CONDITION_LAYERS[codes.I_RGB]), weight
 
 
-def _tones(sample: Sample, grid: Grid) -> Tones:
+def _tones(sample: Sample, manifest: Manifest) -> Tones:
     """What the model draws for a plain road between lawns, so they follow tuning and prompts."""
+    grid = manifest.layout.grid
     aside = np.abs(grid.cell_centres_m()[1]) / grid.far_edge_m
-    layers = np.zeros((grid.size_px, grid.size_px, len(codes.SURVEYED_LAYERS)), np.uint8)
+    layers = np.zeros((grid.size_px, grid.size_px, len(manifest.channels)), np.uint8)
     road = aside < 0.14
     layers[..., codes.GROUND] = np.where(road[..., None], (125, 125, 125), (85, 105, 55))
     layers[..., codes.GROUND_VIEW] = np.where(road, 170, 80)

@@ -17,7 +17,8 @@ class DualFeatureFusion(ModelMixin, ConfigMixin):
     Attention runs on a token grid four times coarser than that; a skip path carries the fine
     detail around it. `attention` and `inputs` are there for the paper's ablations.
 
-    The two branches read CP-RSI and I-RSI, or the LiDAR's and the cameras' layers of the survey.
+    The two branches read CP-RSI and I-RSI, or the LiDAR's and the cameras' layers of the survey,
+    the latter with what is `aloft` if it is set.
     A grid that is larger than `window_px` attends within windows of that side.
     """
 
@@ -32,12 +33,15 @@ class DualFeatureFusion(ModelMixin, ConfigMixin):
         inputs: tuple[str, ...] = ("cp_rsi", "i_rsi"),
         reads: str = "projections",
         window_px: int = 0,
+        aloft: bool = False,
     ) -> None:
         super().__init__()
         # The projections are sparse, and need a first kernel that reaches across their gaps.
         reach_px = patch_px * (2 if reads == "projections" else 1)
-        self.encode_cp, self.encode_i = (
-            _encoder(count, width, reach_px, patch_px) for count in features.WIDTHS[reads]
+        of_lidar, of_cameras = features.WIDTHS[reads]
+        self.encode_cp = _encoder(of_lidar, width, reach_px, patch_px)
+        self.encode_i = _encoder(
+            of_cameras + aloft * features.ALOFT_WIDTH, width, reach_px, patch_px
         )
         self.skip = nn.Conv2d(2 * width, width, 1)
         self.attend = _Attention(width, token_width, heads) if attention else None

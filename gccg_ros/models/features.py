@@ -7,6 +7,7 @@ from torch.nn import functional
 from gccg_ros.survey import layers as codes
 
 WIDTHS = {"projections": (8, 5), "survey": (10, 5)}
+ALOFT_WIDTH = 5
 _BLACK_LEVEL = 10
 _OPPONENT = ((0.33, 0.33, 0.33), (-2.5, 5.0, -2.5), (1.0, 0.0, -1.0))
 """Brightness, green and warmth, from the logarithms of RGB. Shade changes the green least."""
@@ -33,7 +34,12 @@ def of_survey(layers: Tensor) -> tuple[Tensor, Tensor]:
         painted,
         (upright - usual) * painted,
     ]
-    return torch.cat(lidar, dim=1), torch.cat([seen, view / 128, (ground - usual) * seen], dim=1)
+    cameras = [seen, view / 128, (ground - usual) * seen]
+    if layers.shape[1] > codes.ALOFT_FILLED:
+        filled = layers[:, codes.ALOFT_FILLED, None]
+        colour = _opponent(layers[:, codes.ALOFT_RGB]) - usual
+        cameras += [filled.clamp(max=1), filled / 128, colour * (filled / 255)]
+    return torch.cat(lidar, dim=1), torch.cat(cameras, dim=1)
 
 
 def _opponent(rgb: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ def random_rig(rng: np.random.Generator) -> Rig:
     width_px = 480
     focal_px = width_px / 2 / np.tan(np.radians(rng.triangular(55, 82, 110)) / 2)
     below_px = int(focal_px * rng.uniform(0.25, 0.45))
-    above_px = int(focal_px * rng.uniform(0.12, 0.25))
+    above_px = int(focal_px * rng.uniform(0.15, 0.36))
     camera = PinholeCamera(width_px, above_px + below_px, focal_px, focal_px, 239.5, above_px)
     camera_m = np.array([rng.uniform(0.8, 1.8), rng.normal(0, 0.2), rng.triangular(1.0, 1.6, 2.4)])
     lidar_m = camera_m + [-rng.uniform(0, 1), rng.normal(0, 0.15), rng.uniform(0.05, 0.5)]

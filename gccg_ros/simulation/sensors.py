@@ -34,7 +34,8 @@ def random_daylight(rng: np.random.Generator) -> Daylight:
     shade = np.exp(rng.uniform(-3, -1)) if sunny else rng.uniform(0.6, 0.95)
     blueness = (rng.uniform(0.1, 0.6) if sunny else 0.05) * np.array([-1, -0.1, 1])
     sunlight = np.exp(rng.uniform(0, 0.18) * np.array([1, 0, -1]))
-    rgb = np.array([sunlight, shade * np.exp(blueness), [1.6, 2.0, 2.6]], np.float32)
+    sky = [1.6, 2.0, 2.6] if sunny else [shade] * 3
+    rgb = np.array([sunlight, shade * np.exp(blueness), sky], np.float32)
     return Daylight(rgb, rng.exponential(0.8) * sunny)
 
 

@@ -103,7 +103,8 @@ def upright_albedo(rng: np.random.Generator, kind: np.ndarray) -> tuple[np.ndarr
     lacquer = np.exp(rng.uniform(-3.5, -0.2, (count, 1)) + rng.laplace(0, 0.2, (count, 3)))
     walls[vehicles] = np.minimum(lacquer, 0.9)[numbers[vehicles]]
 
-    hue = np.array([rng.uniform(0.6, 1.15), 1, rng.uniform(0.3, 0.8)])
+    season = rng.random()  # From spring's green to autumn's brown.
+    hue = np.array([0.6 + 0.55 * season + 0.5 * season**8, 1, rng.uniform(0.3, 0.8)])
     green = (hue * rng.uniform(0.03, 0.12)).astype(np.float32)
     leaves = green * np.exp(0.3 * noise(rng, shape, 8))[..., None]
     leaves *= np.exp(0.12 * noise(rng, (*shape, 3), 14))

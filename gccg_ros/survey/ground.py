@@ -34,10 +34,7 @@ class GroundSurface:
         """Where that scan found flat ground, or its beams passed low and met nothing."""
 
     def shift(self, x_cells: int, y_cells: int) -> None:
-        kept = tuple(slice(max(cells, 0), max(SIZE + cells, 0)) for cells in (x_cells, y_cells))
-        moved = tuple(slice(max(-cells, 0), max(SIZE - cells, 0)) for cells in (x_cells, y_cells))
-        before, self._measured = self._measured, np.zeros_like(self._measured)
-        self._measured[moved] = before[kept]
+        self._measured = shifted(self._measured, x_cells, y_cells)
 
     def forget(self) -> None:
         self._measured[:] = 0
@@ -54,6 +51,15 @@ class GroundSurface:
         known = (self._measured[..., 1] > 0).astype(np.float32)
         self.z_m = plane_m + _filled((self._measured[..., 0] - plane_m) * known, known)
         self.in_sight = reached & (self.clear | (cv2.dilate(known, np.ones((5, 5), np.uint8)) > 0))
+
+
+def shifted(values: np.ndarray, x_cells: int, y_cells: int) -> np.ndarray:
+    """A square window's values after it has moved; 0 in the new cells."""
+    size, after = len(values), np.zeros_like(values)
+    kept = tuple(slice(max(cells, 0), max(size + cells, 0)) for cells in (x_cells, y_cells))
+    moved = tuple(slice(max(-cells, 0), max(size - cells, 0)) for cells in (x_cells, y_cells))
+    after[moved] = values[kept]
+    return after
 
 
 @functools.cache

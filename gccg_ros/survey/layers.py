@@ -21,6 +21,12 @@ SURVEY_LAYERS = (
 SURVEYED_LAYERS = SURVEY_LAYERS[:-1]
 """On a model's grid, which gets only what is sure."""
 GROUND, GROUND_VIEW, REFLECTANCE, COVER, HEIGHT, UPRIGHT = slice(0, 3), 3, 4, 5, 6, slice(7, 10)
+ALOFT_LAYERS = (
+    *("aloft_red", "aloft_green", "aloft_blue"),  # What the cameras saw 5 m over the cell.
+    "aloft_filled",  # How rarely that was sky, up to 255; 0 if they never looked there.
+)
+ALOFT_RGB, ALOFT_FILLED = slice(10, 13), 13
+GENERATOR_LAYERS = SURVEYED_LAYERS + ALOFT_LAYERS
 REFLECTANCE_CODE = 80
 UNKNOWN, BARE, OVERHUNG, STANDING = range(4)
 """No return; ground alone; something with headroom below it; something on the ground."""
@@ -34,9 +40,14 @@ CP_RGB, CP_COLOURED, TOP, BOTTOM, I_RGB, I_VIEW = slice(0, 3), 3, 4, 5, slice(6,
 VIEW_HIDDEN, VIEW_CLEAR = 128, 255
 """Values of `i_view`: something stands between camera and ground, or nothing. 0 is out of view."""
 
-ALL_CONDITIONS = CONDITION_LAYERS + SURVEYED_LAYERS
+ALL_CONDITIONS = CONDITION_LAYERS + GENERATOR_LAYERS
 
 GROUND_CODE, GROUND_STEP_M = 96, 0.5 / 38
+
+
+def of_the_survey(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of a model's or a pair's layers that are not CP-RSI or I-RSI."""
+    return tuple(name for name in names if name in GENERATOR_LAYERS)
 
 
 def encode_height(height_m: np.ndarray) -> np.ndarray:

@@ -12,9 +12,16 @@ from gccg_ros.geometry.patch import Layout, Patch
 from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
 from gccg_ros.sensors.sweep import Sweep
 from gccg_ros.survey import cells, ground
+from gccg_ros.survey.aloft import Aloft
 from gccg_ros.survey.camera_view import CameraView
 from gccg_ros.survey.conditions import GroundWarp, RecentScans, hand_set_warp, unprojected_layers
-from gccg_ros.survey.layers import ALL_CONDITIONS, CONDITION_LAYERS, SURVEY_LAYERS, SURVEYED_LAYERS
+from gccg_ros.survey.layers import (
+    ALL_CONDITIONS,
+    ALOFT_LAYERS,
+    CONDITION_LAYERS,
+    SURVEY_LAYERS,
+    SURVEYED_LAYERS,
+)
 from gccg_ros.survey.painter import Painter
 from gccg_ros.survey.reflectance import GAIN_STRIDE, LaserGains
 from gccg_ros.survey.regrid import regrid
@@ -34,6 +41,7 @@ class Survey:
         self._layout, self._warp = layout, GroundWarp(layout.grid)
         self.recent_scans = RecentScans(layout.grid, scans)
         self._cells, self._ground, self._gains = cells.Cells(), ground.GroundSurface(), LaserGains()
+        self._aloft = Aloft()
         self._painters: dict[int, Painter] = defaultdict(Painter)
         self._counted_m, self._settled_slip_m = -np.inf, 0.0
         self.lit = False
@@ -59,6 +67,7 @@ class Survey:
         indices, height_m = self._cells.locate(points_m, self._ground.z_m)
         self._cells.add_returns(indices, height_m, self._ground.clear, moved_m)
         self._add_reflectance(sweep, indices, height_m, moved_m)
+        self._aloft.follow(self._odom_from_grid, self._ground.z_m)
 
         self._points_grid_m = rigid.apply(rigid.inverse(base_from_grid), sweep.points_base_m)
         self._looking = [self._painters[number] for number in views]
@@ -75,6 +84,7 @@ class Survey:
                 painter.paint_upright(
                     self._cells, indices.take(visible), height_m.take(visible), rgb, moved_m
                 )
+                self._aloft.paint(view, painter.gain, moved_m)
                 self.lit = True
             first = uncoloured.take(visible)
             uncoloured[visible] = False
@@ -90,12 +100,14 @@ class Survey:
         return Patch(self._stamp_ns, SURROUNDINGS, SURVEY_LAYERS, layers, self._odom_from_centre())
 
     def conditions(self, names: tuple[str, ...] = ALL_CONDITIONS) -> Patch:
-        """On the layout's grid: CONDITION_LAYERS, SURVEYED_LAYERS, or ALL_CONDITIONS."""
-        parts = self._projections() if names != SURVEYED_LAYERS else []
-        if names != CONDITION_LAYERS:
+        """On the layout's grid. `names` are whole groups of ALL_CONDITIONS, in its order."""
+        parts = self._projections() if CONDITION_LAYERS[0] in names else []
+        if SURVEYED_LAYERS[0] in names:
             own_from_grid = rigid.inverse(self._odom_from_centre()) @ self._odom_from_grid
             placement = SURROUNDINGS.grid, own_from_grid, self._layout.grid
             parts.append(regrid(self._cells, self._exposure(), *placement))
+        if ALOFT_LAYERS[0] in names:
+            parts.append(self._aloft.layers(self._exposure(), self._layout.grid))
         return Patch(self._stamp_ns, self._layout, names, cv2.merge(parts), self._odom_from_grid)
 
     def _projections(self) -> list[np.ndarray]:
@@ -126,6 +138,7 @@ class Survey:
         if odometry.slip_m - self._settled_slip_m > MAX_SLIP_M:
             self._cells.fade()
             self._ground.forget()
+            self._aloft.forget()
             self.recent_scans.clear()
             self._counted_m, self._settled_slip_m = -np.inf, odometry.slip_m
         moved_m, self._counted_m = odometry.distance_m - self._counted_m, odometry.distance_m

@@ -21,7 +21,7 @@ from gccg_ros.models.folder import load_generator
 from gccg_ros.models.land_cover_head import decided
 from gccg_ros.pipeline import Pipeline
 from gccg_ros.recordings.open_source import open_source
-from gccg_ros.survey.layers import I_RGB, SURVEYED_LAYERS
+from gccg_ros.survey.layers import GENERATOR_LAYERS, I_RGB
 from picture_checks import behind_fronts, detail_correlation, spoilt_share
 
 COLOURS = np.uint8([[150, 150, 150], [170, 220, 100], [20, 90, 40], [70, 90, 200], [220, 80, 50]])
@@ -32,7 +32,7 @@ SHOWN = 12
 def land_cover(network, conditions):
     if network.land_cover is None:
         return np.zeros(conditions.layers.shape[:2], int)
-    layers = torch.tensor(conditions.select(SURVEYED_LAYERS)).permute(2, 0, 1)[None].float()
+    layers = torch.tensor(conditions.select(GENERATOR_LAYERS)).permute(2, 0, 1)[None].float()
     shares = decided(network.land_cover(network.drf(layers)))[0].permute(1, 2, 0).numpy()
     return cv2.resize(shares, conditions.layers.shape[:2]).argmax(axis=2)
 

@@ -66,7 +66,7 @@ def picture_of(generator: Generator, pairs: PairSet) -> Picture:
 
 def baselines(pairs: PairSet) -> dict[str, Picture]:
     layers = {"I-RSI": codes.I_RGB, "CP-RSI": codes.CP_RGB}
-    if pairs.info.channels == codes.SURVEYED_LAYERS:
+    if "i_view" not in pairs.info.channels:
         layers = {"The survey's ground": codes.GROUND}
     return {
         "Flat grey": lambda pair: np.full_like(pair.target, 128),

@@ -23,6 +23,8 @@ _TILE_ROWS = {"validation": range(-5, -3), "train": range(-2, 5)}
 _VISITS = {"primary": 4, "secondary": 4, "tertiary": 3, "residential": 1, "unclassified": 1}
 _VISITS |= {"primary_link": 2, "living_street": 1}
 """How many times each kind of road is listed: main roads are few, but most driving is on them."""
+_TOWN_CELL_PX, _TOWN_SHARE, _TOWN_VISITS = 96, 0.2, 4
+"""Training lists a street so many times more where buildings cover this share of the land."""
 
 
 def read(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -47,12 +49,16 @@ def _place(folder: Path, split: str) -> Place:
     for building in labels["buildings"]:
         cv2.fillPoly(heights_m, pixels(building["o"]), int(np.clip(building["h"], 3, 40)))
     place = Place(f"pardubice/{split}", photo, PIXEL_M, building_height_m=heights_m)
+    built = cv2.blur((heights_m > 0) * np.uint8(255), (_TOWN_CELL_PX,) * 2)
     for road in labels["roads"]:
         if road["t"] in _VISITS:
             route_m = Route((np.array(road["p"]) - corner_m) * [1, -1]).points_m
             route_m = route_m[_longest_run(place.holds(route_m, margin_m=30))]
             if len(route_m) > 1 and not road.get("br"):
-                place.routes_m.extend([route_m] * _VISITS[road["t"]])
+                columns, rows = (route_m * [1, -1] / PIXEL_M).astype(int).T
+                in_town = split == "train" and built[rows, columns].mean() > 255 * _TOWN_SHARE
+                visits = _VISITS[road["t"]] * (_TOWN_VISITS if in_town else 1)
+                place.routes_m.extend([route_m] * visits)
     return place
 
 

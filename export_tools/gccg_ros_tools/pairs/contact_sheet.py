@@ -28,7 +28,7 @@ def contact_sheet(pairs: PairSet, generated: list[np.ndarray] | None = None) -> 
 
 
 def _colours(conditions: Patch) -> tuple[np.ndarray, np.ndarray]:
-    if conditions.names == codes.SURVEYED_LAYERS:
+    if "i_view" not in conditions.names:
         standing = conditions["cover"][..., None] >= codes.OVERHUNG
         upright = np.maximum(conditions.select(codes.UPRIGHT_RGB), 100) * standing
         return upright, conditions.select(codes.GROUND_RGB)

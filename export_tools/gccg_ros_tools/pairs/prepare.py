@@ -10,7 +10,7 @@ from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry.patch import Layout, View
 from gccg_ros.settings import parse_frames
-from gccg_ros.survey.layers import ALL_CONDITIONS, CONDITION_LAYERS, SURVEYED_LAYERS
+from gccg_ros.survey.layers import ALL_CONDITIONS, CONDITION_LAYERS, GENERATOR_LAYERS
 from gccg_ros_tools.orthophotos.catalogue import credits
 from gccg_ros_tools.pairs import store
 from gccg_ros_tools.pairs.benchmark import by_source, read_split_list
@@ -60,7 +60,7 @@ def prepare(arguments: argparse.Namespace) -> None:
 def _channels(layout: Layout, view: View) -> tuple[str, ...]:
     if layout.geometry != "calibrated":
         return CONDITION_LAYERS
-    return SURVEYED_LAYERS if view == "surround" else ALL_CONDITIONS
+    return GENERATOR_LAYERS if view == "surround" else ALL_CONDITIONS
 
 
 def _recordings_jobs(

@@ -62,7 +62,7 @@ class Samples(torch.utils.data.Dataset):
         window = _window(rng, len(pair.target), self._grid.size_px)
         layers = self._pairs.conditions(pair).select(self._channels)[window]
         target, land_cover = pair.target[window], np.zeros((0, 0, 0))
-        if pair.land_cover is not None and self._channels == codes.SURVEYED_LAYERS:
+        if pair.land_cover is not None and codes.of_the_survey(self._channels):
             scales_m = self._grid.cell_m, pair.source_pixel_m
             target, land_cover = graded(target, pair.land_cover[window], *scales_m)
         if not self._coverage.all():
@@ -118,12 +118,14 @@ def with_other_sensors(
     curve = 128 * (np.arange(256)[:, None] / 128) ** np.exp(rng.normal(0, 0.12)) * gain
     table = np.minimum(curve, 255).astype(np.uint8)[:, None]
     layers = layers.copy()
-    surveyed = names == codes.SURVEYED_LAYERS
-    for rgb in (codes.GROUND, codes.UPRIGHT) if surveyed else (codes.CP_RGB, codes.I_RGB):
-        layers[..., rgb] = cv2.LUT(np.ascontiguousarray(layers[..., rgb]), table)
-    if surveyed:
+    for red in (number for number, name in enumerate(names) if name.endswith("_red")):
+        rgb = np.s_[..., red : red + 3]
+        layers[rgb] = cv2.LUT(np.ascontiguousarray(layers[rgb]), table)
+    if codes.of_the_survey(names):
         if rng.random() < 0.15:
             layers[..., codes.REFLECTANCE] = 0
         if rng.random() < 0.04:
-            layers[..., : codes.GROUND_VIEW + 1] = layers[..., codes.UPRIGHT] = 0
+            layers[..., : codes.GROUND_VIEW + 1] = layers[..., codes.UPRIGHT.start :] = 0
+        if rng.random() < 0.06:  # Cameras that look down.
+            layers[..., codes.ALOFT_RGB.start :] = 0
     return layers

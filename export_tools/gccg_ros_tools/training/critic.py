@@ -1,5 +1,6 @@
 """A critic that tells photographs from generated images, on a frozen ResNet's features."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,34 +12,40 @@ from gccg_ros.errors import GccgError
 from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.optimizer import Optimizer
 
-_STAGES = 3
+_STAGES, _HEAD_WIDTH = 3, 64
 
 
 class Critic:
-    def __init__(self, accelerator: Accelerator, name: str) -> None:
+    def __init__(self, accelerator: Accelerator, name: str, classes: int = 1) -> None:
+        """With several `classes`, each patch must look like a photo of its own land cover."""
         self._accelerator, self._features = accelerator, Features(name)
-        self._heads = Heads(self._features.widths)
+        self._heads = Heads(self._features.widths, classes)
         place(self._features, accelerator.device)
+        place(self._heads, accelerator.device)
         self._shared_heads = accelerator.prepare(self._heads)
         self._optimizer = Optimizer(self._heads.parameters(), "adamw", 1e-3, betas=(0.0, 0.99))
         self.parts: dict[str, Any] = {"critic": self._heads, "critic_optimizer": self._optimizer}
 
-    def losses(self, image: Tensor, target: Tensor, weight: Tensor) -> dict[str, Tensor]:
+    def losses(
+        self, image: Tensor, target: Tensor, weight: Tensor, covers: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """Learns one step from the pair. Then 'feature' and 'adversarial' can train the image.
 
-        `weight` scales the first, by pixel or for all.
+        `weight` scales the first, by pixel or for all. `covers` are the classes' shares in the
+        targets, followed along the batch by those that the images were drawn from.
         """
         image, target = (x.contiguous(memory_format=torch.channels_last) for x in (image, target))
         with self._accelerator.autocast():
             made, real = self._features(image), self._features(target)
         both = [torch.cat([a, b.detach()]) for a, b in zip(real, made, strict=True)]
-        own = _hinge_loss(self._shared_heads(both), len(target))
+        own = _hinge_loss(_of_own_class(self._shared_heads(both), covers), len(target))
         self._accelerator.backward(own)
         self._optimizer.step(1.0)
 
         self._heads.requires_grad_(False)
+        logits = _of_own_class(self._heads(made), None if covers is None else covers[len(target) :])
         # Bounded, or a few specks that look more than real would pay for a whole dull picture.
-        doubts = [nn.functional.softplus(-x.float(), beta=2).mean() for x in self._heads(made)]
+        doubts = [nn.functional.softplus(-x, beta=2).mean() for x in logits]
         adversarial = torch.stack(doubts).mean()
         self._heads.requires_grad_(True)
         distances = [
@@ -83,24 +90,38 @@ class Features(nn.Module):
 class Heads(nn.Module):
     """One small patch critic for each of the features."""
 
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, widths: list[int], classes: int) -> None:
         super().__init__()
-        # The frozen features overlook fine regular patterns, which the head on pixels sees.
-        self.heads = nn.ModuleList([_head(3, 8, 4), *(_head(width, 1, 1) for width in widths)])
+        # The frozen features overlook fine regular patterns, which the heads on pixels see.
+        layers = [((3, 8, 4), (48, 3, 2))]
+        layers += [((3, 4, 2), (24, 4, 2), (48, 4, 2), (96, 4, 2))] * (classes > 1)
+        layers += [((width, 1, 1), (48, 3, 2)) for width in widths]
+        self.heads = nn.ModuleList(_head(own, classes) for own in layers)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         image, *hidden = features
-        return [head(x) for head, x in zip(self.heads, [image * 3, *hidden], strict=True)]
+        inputs = [image * 3] * (len(self.heads) - len(hidden)) + hidden
+        return [head(x) for head, x in zip(self.heads, inputs, strict=True)]
 
 
-def _head(width: int, kernel: int, stride: int) -> nn.Module:
-    return nn.Sequential(
-        spectral_norm(nn.Conv2d(width, 48, kernel, stride, (kernel - stride) // 2)),
-        nn.LeakyReLU(0.2),
-        spectral_norm(nn.Conv2d(48, 64, 3, 2, 1)),
-        nn.LeakyReLU(0.2),
-        nn.Conv2d(64, 1, 3, padding=1),
-    )
+def _head(layers: Sequence[tuple[int, int, int]], classes: int) -> nn.Module:
+    """Each layer is its input's width, its kernel and its stride."""
+    head, widths = nn.Sequential(), [width for width, _, _ in layers[1:]] + [_HEAD_WIDTH]
+    for (before, kernel, stride), after in zip(layers, widths, strict=True):
+        padding = (kernel - stride + 1) // 2
+        head.append(spectral_norm(nn.Conv2d(before, after, kernel, stride, padding)))
+        head.append(nn.LeakyReLU(0.2))
+    return head.append(nn.Conv2d(_HEAD_WIDTH, classes, 3, padding=1))
+
+
+def _of_own_class(logits: list[Tensor], covers: Tensor | None) -> list[Tensor]:
+    """The cover only picks the logit, so its own shapes cannot give a generated image away."""
+    if covers is None:
+        return [x.float().mean(dim=1) for x in logits]
+    return [
+        (x * nn.functional.adaptive_avg_pool2d(covers, (x.shape[2], x.shape[3]))).sum(dim=1)
+        for x in logits
+    ]
 
 
 def _hinge_loss(logits: list[Tensor], real_count: int) -> Tensor:

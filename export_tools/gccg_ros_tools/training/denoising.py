@@ -63,7 +63,7 @@ class Denoising:
         noisiness = batch.chance[:, 0] ** (1 / settings.noise_bias)
         timestep = (noisiness * TRAINING_STEPS).long().clamp(max=TRAINING_STEPS - 1)
         timestep[batch.chance[:, 1] < settings.pure_noise_share] = TRAINING_STEPS - 1
-        conditions, losses, weight = self._read(
+        conditions, losses, weight, _ = self._read(
             batch, batch.chance[:, 2] >= settings.condition_dropout
         )
         clean = self._network.encode(batch.target)

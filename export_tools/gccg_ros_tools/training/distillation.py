@@ -14,14 +14,17 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn import functional
 
+from gccg_ros.geometry.land_cover import DRAWN_CLASSES
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import sampling_timesteps
 from gccg_ros_tools.training.batches import Batch
 from gccg_ros_tools.training.critic import Critic, weighted_mean
 from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
+from gccg_ros_tools.training.grading import SUMMER_RGB
+from gccg_ros_tools.training.lattice import lattice, smooth_upsampling
 from gccg_ros_tools.training.loop import place
-from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, read
+from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading, read
 from gccg_ros_tools.training.settings import DistillSettings
 
 _TEACHER_TIMESTEPS, _USUAL_GRAIN = (100, 600), 0.1
@@ -40,39 +43,69 @@ class Distillation:
         self._guidance, device = diffusion.guidance, accelerator.device
         self._noising = Noising(diffusion, device)
         self._timesteps = torch.tensor(sampling_timesteps(settings.sampling_steps), device=device)
-        self._teacher = copy.deepcopy(student).requires_grad_(False)
-        place(self._teacher, device)
-        self._critic = Critic(accelerator, settings.critic)
+        if settings.teacher_weight:
+            self._teacher = copy.deepcopy(student).requires_grad_(False)
+            place(self._teacher, device)
+        classes = DRAWN_CLASSES if settings.critic_by_class else 1
+        self._critic = Critic(accelerator, settings.critic, classes)
         self.parts = self._critic.parts
 
     def backward(self, forward: Callable[..., Tensor], batch: Batch) -> dict[str, Tensor]:
+        if self._settings.lattice_weight:
+            smooth_upsampling(self._student.unet)
         steps = len(self._timesteps)
         timestep = self._timesteps[(batch.chance[:, 0] * steps).long().clamp(max=steps - 1)]
         noisy = self._noising.add(self._student.encode(batch.target), batch.noise[:, 0], timestep)
         kept = torch.ones_like(timestep, dtype=torch.bool)
-        conditions, of_reading, weight = read(self._accelerator, self._student, batch, kept)
-        prediction = forward(*channels_last(noisy, timestep, *conditions))
+        reading = read(self._accelerator, self._student, batch, kept)
+        prediction = forward(*channels_last(noisy, timestep, *reading.conditions))
         latent = self._noising.clean(noisy, prediction, timestep)
-        image, target = self._student.decode(latent), batch.target
-        # Shifted, or the critic's strides would lock onto the latent's cells and print a lattice.
+        image = self._student.decode(latent)
+        losses = self._criticised(image, batch, reading)
+        critic_loss = losses.pop("critic")
+        measures = self._measures(latent, image, batch, reading)
+        losses |= {name: measure() for name, measure in measures.items() if self._weight(name)}
+        weighted = [self._weight(name) * loss for name, loss in losses.items()]
+        weighted += [LAND_COVER_WEIGHT * loss for loss in reading.losses.values()]
+        self._accelerator.backward(torch.stack(weighted).sum())
+        losses |= reading.losses | {"critic": critic_loss}
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _weight(self, loss: str) -> float:
+        return getattr(self._settings, f"{loss}_weight")
+
+    def _criticised(self, image: Tensor, batch: Batch, reading: Reading) -> dict[str, Tensor]:
+        """Shifted and turned, or the picture would learn the patterns that the critic likes."""
         spare_px = image.shape[2] // 12
         top, left = (batch.chance[0, 1:3] * spare_px).long().tolist()
-        window = ..., slice(top, top - spare_px or None), slice(left, left - spare_px or None)
-        own_weight = weight[window] if weight.ndim else weight
-        losses = self._critic.losses(image[window], target[window], own_weight)
-        critic_loss = losses.pop("critic")
-        losses["pixel"] = weighted_mean((image - target).abs(), weight)
-        losses["edge"] = weighted_mean(band_pass(image - target, 2, 16).abs(), weight)
-        wanted = sharpness(target).clamp(min=self._settings.min_sharpness)
-        losses["sharpness"] = (1 - sharpness(image) / wanted.clamp(min=0.1)).relu().mean()
-        losses["speck"] = specks(image)
-        if self._settings.teacher_weight:
-            losses["teacher"] = (latent - self._corrected(latent.detach(), batch)).abs().mean()
-        weighted = [getattr(self._settings, f"{k}_weight") * loss for k, loss in losses.items()]
-        weighted += [LAND_COVER_WEIGHT * loss for loss in of_reading.values()]
-        self._accelerator.backward(torch.stack(weighted).sum())
-        losses |= of_reading | {"critic": critic_loss}
-        return {name: loss.detach() for name, loss in losses.items()}
+        turns = int(batch.chance[-1, 2] * 4)
+
+        def moved(pictures: Tensor) -> Tensor:
+            if not pictures.ndim:
+                return pictures
+            scale, side_px = image.shape[2] // pictures.shape[2], image.shape[2] - spare_px
+            window = pictures.narrow(2, top // scale, side_px // scale)
+            return window.narrow(3, left // scale, side_px // scale).rot90(turns, (2, 3))
+
+        by_class = self._settings.critic_by_class and reading.covers is not None
+        pictures = [image, batch.target, reading.weight] + [reading.covers] * by_class
+        return self._critic.losses(*(moved(each) for each in pictures if each is not None))
+
+    def _measures(
+        self, latent: Tensor, image: Tensor, batch: Batch, reading: Reading
+    ) -> dict[str, Callable[[], Tensor]]:
+        """The losses besides the critic's, by the names of their weights."""
+        error, least = image - batch.target, max(self._settings.min_sharpness, 0.1)
+        return {
+            "pixel": lambda: weighted_mean(error.abs(), reading.weight) + _off_tone(image, reading),
+            "edge": lambda: weighted_mean(band_pass(error, 2, 16).abs(), reading.weight),
+            "sharpness": lambda: (
+                (1 - sharpness(image) / sharpness(batch.target).clamp(min=least)).relu().mean()
+            ),
+            "speck": lambda: specks(image),
+            "lattice": lambda: lattice(image, self._student.patch_px),
+            "teacher": lambda: (latent - self._corrected(latent.detach(), batch)).abs().mean(),
+        }
 
     @torch.no_grad()
     def _corrected(self, latent: Tensor, batch: Batch) -> Tensor:
@@ -91,6 +124,16 @@ class Distillation:
             unguided = predict(batch.layers * 0)
             prediction = unguided + self._guidance * (prediction - unguided)
         return self._noising.clean(noisy, prediction, timestep)
+
+
+def _off_tone(image: Tensor, reading: Reading) -> Tensor | float:
+    """Where the drawn land cover is not the target's, its usual colour stands in for the target."""
+    if reading.covers is None:
+        return 0.0
+    usual_rgb = image.new_tensor(SUMMER_RGB / 127.5 - 1)
+    usual = torch.einsum("bchw,cr->brhw", reading.covers[len(image) :], usual_rgb)
+    own, usual = (functional.adaptive_avg_pool2d(x, image.shape[2] // 16) for x in (image, usual))
+    return weighted_mean((own - usual).abs(), 1 - reading.weight)
 
 
 def specks(image: Tensor) -> Tensor:

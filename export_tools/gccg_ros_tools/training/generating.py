@@ -18,7 +18,7 @@ from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.runtime.schedule import TRAINING_STEPS
 from gccg_ros.runtime.text import TextEncoder
-from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEYED_LAYERS
+from gccg_ros.survey.layers import ALOFT_LAYERS, CONDITION_LAYERS, of_the_survey
 from gccg_ros_tools.pairs.store import PairSet
 from gccg_ros_tools.training.batches import Batch, Samples
 from gccg_ros_tools.training.denoising import (
@@ -145,27 +145,28 @@ def _new_model(
             f"The pairs have {info.layout.geometry} geometry, which is not that of the preset "
             f"{name}. Give 'gccg prepare' and 'gccg train' the same --preset."
         )
-    surveyed = settings.reads == "survey" and set(SURVEYED_LAYERS) <= set(info.channels)
-    layout = _forward(info.layout) if info.channels == SURVEYED_LAYERS else info.layout
+    surveyed = of_the_survey(info.channels) if settings.reads == "survey" else ()
+    layout = _forward(info.layout) if info.channels == of_the_survey(info.channels) else info.layout
     fusion: dict[str, Any] = {"attention": settings.attention, "inputs": settings.inputs}
     if surveyed:
         fusion |= {"reads": "survey", "window_px": layout.grid.size_px}
+        fusion["aloft"] = ALOFT_LAYERS[0] in surveyed
     if settings.base:
         network = build_on_stable_diffusion(settings.base, **fusion)
     else:
-        network = build_compact(settings.widths, surveyed and pairs.labelled, **fusion)
+        network = build_compact(settings.widths, bool(surveyed) and pairs.labelled, **fusion)
     require_size(network, layout.grid.size_px)
     return network, Manifest(
         name=name,
         preset=name,
         layout=layout,
-        channels=SURVEYED_LAYERS if surveyed else CONDITION_LAYERS,
+        channels=surveyed or CONDITION_LAYERS,
         scans=min(preset.scans, info.recipe["max_scans"]),
         coverage_fov_deg=preset.coverage_fov_deg,
         diffusion=new_diffusion(
             network, layout.grid.size_px, preset.sampling_steps, preset.guidance
         ),
-        reads_survey=surveyed,
+        reads_survey=bool(surveyed),
         credits=(STABLE_DIFFUSION_CREDIT,) if settings.base else (),
         training=(),
         sha256={},

@@ -7,15 +7,15 @@ them all would draw their mean, or change from one to another between frames.
 import cv2
 import numpy as np
 
-from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING
+from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING, TREE
 
-_SUMMER_RGB = np.array(
-    [[134, 133, 134], [100, 113, 82], [60, 78, 58], [116, 118, 130], [158, 108, 92]], np.float32
+SUMMER_RGB = np.array(
+    [[143, 141, 146], [104, 116, 84], [68, 86, 68], [116, 118, 130], [158, 108, 92]], np.float32
 )
 """Of paving, grass, trees, grey roofs and tiled ones, as on usual web maps."""
 _EVENED_SHARE, _FEW_PIXELS = 0.7, 30
 _SHARP_PIXEL_M, _SHARPENING_PER_M, _SHARPENING_SIGMA_M = 0.1, 2.6, 0.45
-_SCALE = 4
+_CROWN_SHARPENING, _SCALE = 1.2, 4
 
 
 def graded(
@@ -33,11 +33,14 @@ def graded(
 
     land = shares.reshape(-1, DRAWN_CLASSES)
     sums, counts = land.T @ small.reshape(-1, 3), land.sum(axis=0)[:, None]
-    means = (sums + _FEW_PIXELS * _SUMMER_RGB) / (counts + _FEW_PIXELS)
-    log_gains = land @ (np.log(_SUMMER_RGB / means) * _EVENED_SHARE)
+    means = (sums + _FEW_PIXELS * SUMMER_RGB) / (counts + _FEW_PIXELS)
+    log_gains = land @ (np.log(SUMMER_RGB / means) * _EVENED_SHARE)
     gains = cv2.resize(np.exp(log_gains).reshape(small.shape), photo.shape[1::-1])
 
     fine = np.float32(photo)
     amount = max(source_pixel_m - _SHARP_PIXEL_M, 0) * _SHARPENING_PER_M
-    fine += amount * (fine - cv2.GaussianBlur(fine, (0, 0), _SHARPENING_SIGMA_M / cell_m))
+    # Leaves are too fine for a coarse photo, which shows a crown duller than it is.
+    crowns = cv2.resize(shares[..., TREE], photo.shape[1::-1])[..., None]
+    detail = fine - cv2.GaussianBlur(fine, (0, 0), _SHARPENING_SIGMA_M / cell_m)
+    fine += (amount + _CROWN_SHARPENING * crowns) * detail
     return np.clip(fine * gains, 0, 255), shares

@@ -30,6 +30,8 @@ class Reading(NamedTuple):
     losses: dict[str, Tensor]
     weight: Tensor
     """(batch, 1, rows, columns) or one number: how much of the target's likeness to ask for."""
+    covers: Tensor | None = None
+    """The true land cover, followed along the batch by the one that is drawn."""
 
 
 def read(accelerator: Accelerator, network: OverheadNetwork, batch: Batch, kept: Tensor) -> Reading:
@@ -57,12 +59,13 @@ def read(accelerator: Accelerator, network: OverheadNetwork, batch: Batch, kept:
         pos_weight=logits.new_tensor(_TILED_WEIGHT),
     )
 
-    help_logits = _MAX_HELP * (batch.chance[:, 3, None, None, None] * 1.6 - 0.6).relu().square()
+    help_logits = _MAX_HELP * (batch.chance[:, 3, None, None, None] * 1.8 - 0.5).clamp(0, 1) ** 2
     pull = functional.avg_pool2d(torch.cat([labelled, 2 * tiled - roofs], dim=1), 3, 1, 1)
     given = logits.detach() + help_logits * pull
     with accelerator.autocast():
         control = network.land_cover.control(features, given)
-    right = (decided(given) * truth).sum(dim=1, keepdim=True)
+    drawn = decided(given)
+    right = (drawn * truth).sum(dim=1, keepdim=True)
     right = functional.interpolate(right, layers.shape[2:], mode="bilinear")
     weight = _WRONG_COVER_WEIGHT + (1 - _WRONG_COVER_WEIGHT) * right
-    return Reading((control, batch.text), {"land_cover": loss}, weight)
+    return Reading((control, batch.text), {"land_cover": loss}, weight, torch.cat([truth, drawn]))

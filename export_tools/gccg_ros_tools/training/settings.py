@@ -124,6 +124,9 @@ class DistillSettings(LoopSettings):
     learning_rate: float = Field(default=4e-4, gt=0, description="The peak of a cosine schedule.")
     sampling_steps: int = Field(default=1, ge=1, le=4, description="The student's DDIM steps.")
     critic: _Critic = "microsoft/resnet-18"
+    critic_by_class: bool = Field(
+        default=False, description="Judge each patch as a photo of the land cover that it draws."
+    )
     train_land_cover: bool = Field(
         default=False, description="Go on training DRF and the land cover, on labelled pairs."
     )
@@ -135,6 +138,9 @@ class DistillSettings(LoopSettings):
         default=0.0, ge=0, description="On having as much fine contrast as the target."
     )
     speck_weight: float = Field(default=0.0, ge=0, description="On single pixels that stand out.")
+    lattice_weight: float = Field(
+        default=0.0, ge=0, description="On patterns that repeat with the latent's cells."
+    )
     min_sharpness: float = Field(
         default=0.0,
         ge=0,
