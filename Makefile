@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # The ROS 2 wheels set this in their own interpreter; inherited, it disables them in the next.
 unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
-.PHONY: demo setup test lint docs
+.PHONY: demo setup test lint docs gpu
 
 demo: $(VENV)/.runtime
 	test -d out/demo_drive || $(BIN)/gccg simulate --out out/demo_drive
@@ -25,6 +25,16 @@ lint: setup
 
 docs: setup
 	$(BIN)/python test/reference_pages.py
+
+gpu: $(VENV)/.development
+	$(BIN)/python -c 'import tensorrt' || $(PIP) --editable '.[gpu]'
+	test -d out/demo_drive || $(BIN)/gccg simulate --out out/demo_drive
+	$(BIN)/pytest -m gpu test/test_backends.py
+	rm -f out/gpu_compact.json out/gpu_paper.json
+	$(BIN)/gccg benchmark out/demo_drive --backend tensorrt --out out/gpu_compact.json \
+		--map out/demo_drive/aerial.tif
+	$(BIN)/gccg benchmark out/demo_drive --backend tensorrt --out out/gpu_paper.json \
+		--preset paper --limit 3 --rounds 1 --baselines diffusers torch
 
 $(VENV)/.runtime: setup.py test/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -36,6 +36,7 @@ setup(
         "numpy>=1.25",
         "onnxruntime>=1.21",
         "opencv-python-headless>=4.8",
+        "openvino>=2025.1; platform_machine == 'x86_64'",
         "pillow>=9",
         "pydantic>=2.5",
         "pyproj>=3.5",

@@ -1,12 +1,14 @@
 """Matching and fusion: observations, and a start or GNSS, in; fixes out."""
 
 import dataclasses
+import functools
 import math
 from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
+from gccg_ros.fusion.background import BackgroundSearch
 from gccg_ros.fusion.course import UNKNOWN_YAW_SIGMA_RAD, Course, PlacedFix, independent_share
 from gccg_ros.fusion.fix import Fix, judge
 from gccg_ros.fusion.settings import FusionSettings
@@ -67,8 +69,12 @@ class Start:
 class Localizer:
     """Give it the observations of a drive in order. It sees no position but the start and GNSS."""
 
-    def __init__(self, matcher: Matcher, imagery: Imagery, settings: FusionSettings) -> None:
+    def __init__(
+        self, matcher: Matcher, imagery: Imagery, settings: FusionSettings, live: bool = False
+    ) -> None:
+        """If `live`, a search runs beside the frames, and counts from the first one after it."""
         self._matcher, self.imagery, self._settings = matcher, imagery, settings
+        self._background = BackgroundSearch() if live else None
         self._pending: deque[Start] = deque(maxlen=1)
         self._gnss: deque[GnssFix] = deque(maxlen=200)
         self._used: Start | None = None
@@ -125,17 +131,7 @@ class Localizer:
             return None
         if len(self._start_checksums) < _START_FRAMES:
             self._start_checksums.append(observation.checksum)
-        # The course will tell the heading far sooner than a search of all headings would.
-        awaited = self._on_course and abs(odometry.stamp_ns - self._gnss_ns) < _FRESH_NS
-        if (
-            observation.survey
-            and not (observation.calibration_bad or awaited)
-            and (search := tracker.search())
-        ):
-            patches = observation.survey, observation.conditions, overhead
-            tracker.update(
-                self._matcher.match(*patches, odometry.odom_from_base, self._map, search)
-            )
+        self._match(tracker, observation, overhead)
         self.last = self._fix(tracker, observation)
         return self.last
 
@@ -146,6 +142,22 @@ class Localizer:
             since_s = (stamp_ns - (stamp_ns if start.stamp_ns is None else start.stamp_ns)) * 1e-9
             return start.pose, self._covariance(start) + unknown_motion(since_s)
         return self.last.coasted(stamp_ns) if self.last else None
+
+    def _match(self, tracker: Tracker, observation: Observation, overhead: Overhead) -> None:
+        if (background := self._background) is not None:
+            background.deliver(tracker, self._epoch)
+        # The course will tell the heading far sooner than a search of all headings would.
+        awaited = self._on_course and abs(observation.stamp_ns - self._gnss_ns) < _FRESH_NS
+        put_off = observation.calibration_bad or awaited or (background and background.busy)
+        if observation.survey is None or put_off or not (search := tracker.search()):
+            return
+        patches = observation.survey, observation.conditions, overhead
+        place = observation.odometry.odom_from_base, self._map, search
+        find = functools.partial(self._matcher.match, *patches, *place)
+        if background is None:
+            tracker.update(find())
+        else:
+            background.begin(find, tracker, self._epoch)
 
     def _follow(self, observation: Observation) -> None:
         last, odometry = self._trajectory.newest, observation.odometry

@@ -6,7 +6,10 @@ Frame -> Surveyor -> Observation -> Generator -> Overhead -> Localizer -> Fix
 
 import dataclasses
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+
+import numpy as np
 
 from gccg_ros.calibration.monitor import Status
 from gccg_ros.fusion.fix import Fix
@@ -21,7 +24,7 @@ from gccg_ros.matching.matcher import Matcher
 from gccg_ros.matching.settings import MatchingSettings
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.survey.settings import SurveySettings
-from gccg_ros.surveyor import Observation, Surveyor
+from gccg_ros.surveyor import Observation, Surveyor, warm_up
 from gccg_ros.timing import timed
 
 
@@ -30,24 +33,35 @@ class PipelineSettings(MatchingSettings, FusionSettings, SurveySettings, Generat
 
 
 @dataclass(frozen=True)
-class Result:
+class Surveyed:
     observation: Observation
-    overhead: Overhead
-    fix: Fix | None
-    """None until there is a map, and a start or a GNSS fix."""
     latency_ms: dict[str, float]
     calibration: Status
     faults: tuple[str, ...]
     """Sensors' readings that were damaged or repeated. The frame did without them."""
+    twist_per_s: np.ndarray
+    """Of the base frame, over the last step."""
+
+
+@dataclass(frozen=True)
+class Result(Surveyed):
+    overhead: Overhead
+    fix: Fix | None = None
+    """None until there is a map, and a start or a GNSS fix."""
 
 
 class Pipeline:
-    """Give it the frames of one drive in order."""
+    """Give it the frames of one drive in order.
+
+    `process` is `survey`, `generate` and `locate`. Each of those may have a thread of its own.
+    """
 
     def __init__(self, settings: PipelineSettings | None = None) -> None:
         self.settings = settings or PipelineSettings()
-        self.generator = Generator(self.settings)
-        manifest = self.generator.manifest
+        manifest = self.settings.manifest()
+        with ThreadPoolExecutor(1) as beside:
+            beside.submit(warm_up, manifest.layout)
+            self.generator = Generator(self.settings)
         self.surveyor = Surveyor(manifest.layout, self.settings, manifest.scans)
         self.localizer: Localizer | None = None
 
@@ -80,19 +94,30 @@ class Pipeline:
 
     def process(self, frame: Frame) -> Result:
         """Raises `FrameError` for an unusable frame. Go on with the next."""
-        latency_ms: dict[str, float] = {}
+        self.hear(frame)
+        result = self.locate(self.generate(self.survey(frame)))
+        self.surveyor.check_calibration()
+        return result
+
+    def hear(self, frame: Frame) -> None:
+        """Take the frame's GNSS fix, which holds even if the rest is unusable."""
         if self.localizer is not None and frame.gnss is not None:
             self.localizer.add_gnss(frame.gnss)
-        with timed(latency_ms, "total"):
-            observation, fix = self.surveyor.observe(frame), None
-            latency_ms |= self.surveyor.latency_ms
-            with timed(latency_ms, "generation"):
-                overhead = self.generator.generate(observation.conditions)
-            if self.localizer is not None:
-                with timed(latency_ms, "localization"):
-                    fix = self.localizer.locate(observation, overhead)
-            calibration = self.surveyor.calibration
-            self.surveyor.check_calibration()
-        return Result(
-            observation, overhead, fix, latency_ms, calibration, tuple(self.surveyor.faults)
-        )
+
+    def survey(self, frame: Frame) -> Surveyed:
+        observation, surveyor = self.surveyor.observe(frame), self.surveyor
+        state = surveyor.calibration, tuple(surveyor.faults), surveyor.twist_per_s
+        return Surveyed(observation, dict(surveyor.latency_ms), *state)
+
+    def generate(self, surveyed: Surveyed) -> Result:
+        with timed(surveyed.latency_ms, "generation"):
+            overhead = self.generator.generate(surveyed.observation.conditions)
+        return Result(**vars(surveyed), overhead=overhead)
+
+    def locate(self, result: Result) -> Result:
+        latency_ms, fix = result.latency_ms, None
+        if self.localizer is not None:
+            with timed(latency_ms, "localization"):
+                fix = self.localizer.locate(result.observation, result.overhead)
+        latency_ms["total"] = sum(latency_ms.values())
+        return dataclasses.replace(result, fix=fix)

@@ -1,5 +1,6 @@
 """Motion and survey: frames in, observations out."""
 
+import functools
 import uuid
 import zlib
 from collections.abc import Callable
@@ -214,6 +215,7 @@ def _is_textured(rgb: np.ndarray) -> bool:
     return len(np.unique(rgb[::16, ::16, 1])) > 16
 
 
+@functools.cache
 def warm_up(layout: Layout) -> None:
     """Compile or load the kernels, on a made-up plain, so that no live frame waits for that."""
     surveyor = Surveyor(layout, SurveySettings(check_calibration=False))

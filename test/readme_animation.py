@@ -33,9 +33,9 @@ def main(folder, out):
     pipeline.localize_from(start, open_map(str(folder / "aerial.tif")))
     for number in drive.numbers:
         result = pipeline.process(frame := drive.frame(number))
-        track.note(result.fix, result.observation)
+        track.note(result.fix, result.observation, pipeline.localizer)
         if number % EVERY == 0:
-            on_map = track.draw(pipeline.localizer, result.fix)
+            on_map = track.draw()
             tiles = [
                 titled(frame.images[0].rgb[:, 164:-164], "Camera", 2 * SIDE_PX),
                 titled(result.observation.conditions.layers[..., CP_RGB], "Coloured LiDAR"),

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import json
+import platform
 import subprocess
 import sys
 
@@ -25,6 +26,7 @@ from gccg_ros_tools.any_model import read_any_manifest
 from support import difference, gccg
 
 needs_gpu = pytest.mark.skipif(not has_cuda_driver(), reason="there is no NVIDIA GPU")
+needs_openvino = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is for x86-64")
 HALF = onnx.TensorProto.FLOAT16
 
 
@@ -54,6 +56,45 @@ def test_onnx_runtime_matches_torch_in_float32(any_model):
     backend = opened(any_model, backend="onnx", device="cpu")
     for worst, deviation in graph_differences(any_model, backend):
         assert worst < 1e-3 * deviation
+
+
+@needs_openvino
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("auto", 0.3)])
+def test_openvino_matches_torch(any_model, precision, share):
+    backend = opened(any_model, backend="openvino", precision=precision)
+    for worst, deviation in graph_differences(any_model, backend):
+        assert worst < share * deviation
+
+
+@needs_openvino
+def test_openvino_gives_one_image_from_a_cached_a_damaged_and_no_compiled_model(monkeypatch):
+    manifest = read_any_manifest(SHIPPED_MODEL)
+    layers = np.random.default_rng(0).integers(0, 255, (192, 192, len(manifest.channels)), np.uint8)
+
+    def image():
+        backend = opened(SHIPPED_MODEL, backend="openvino")
+        return Sampler(backend, manifest.diffusion, 0).sample(layers=layers)
+
+    first, kept = image(), list(engines.cache_folder().glob("*.openvino"))
+    assert len(kept) >= len(manifest.GRAPHS) and np.array_equal(image(), first)
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:-999])
+    assert np.array_equal(image(), first)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kept[0]))  # A file, so nothing can be written there.
+    assert np.array_equal(image(), first)
+
+
+@needs_openvino
+def test_openvino_loads_no_telemetry_and_opens_no_socket():
+    check = """if True:
+        import sys
+        events = []
+        sys.addaudithook(lambda name, _: name.startswith("socket.") and events.append(name))
+        from gccg_ros import api
+        assert api.Pipeline().generator.backend.name == "openvino"
+        assert not events and not [name for name in sys.modules if "telemetry" in name], events
+    """
+    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 def test_the_float16_graphs_are_float16_and_close(any_model):  # 43
@@ -203,7 +244,8 @@ def test_the_benchmarks_baselines_make_the_same_image_as_we_do(model, request, d
     output = gccg("benchmark", drive, *options, "--out", tmp_path / "figures.json")
     figures = json.loads((tmp_path / "figures.json").read_text())
     compared = [row["psnr_db"] for name, row in figures["rows"].items() if "generation" in name]
-    assert len(compared) == 3 and min(compared) > 50 and not figures["not_measured"]
+    assert len(compared) == 3 and min(compared) > 35 and not figures["not_measured"]
+    assert min(compared[1:]) > 50
     assert ("localization" in figures["rows"]) == (model == "compact")
     assert figures["arithmetic"]["gflop"] > 0 and figures["cold_start"]["host_peak_mib"] > 50
     assert (

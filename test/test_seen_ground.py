@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gccg_ros.generation.seen_ground import PLAIN_TONES, lay_over, read_ground
+from gccg_ros.generation.overlay import PLAIN_TONES, lay_over
+from gccg_ros.generation.seen_ground import read_ground
 from gccg_ros.pipeline import Pipeline
 from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.survey import layers
@@ -58,6 +59,13 @@ def test_lighting_leaves_no_trace_and_the_marking_goes_on_through_it(where, ligh
     picture, plain = shown(lit)[0], shown(street())[0]
     assert np.abs(picture - plain)[:, 14:34].max() <= 12
     assert np.mean(picture[LINE] > picture[:, 34] + 40) > 0.9
+
+
+def test_a_marking_that_only_the_network_drew_does_not_show():
+    drawn = np.full((96, 96, 3), 130)
+    drawn[:, 20], drawn[50:52, 15:35] = 255, 255
+    grey = shown(street(), drawn)[0].mean(axis=2)
+    assert grey[:, 14:36].max() < 1.12 * np.median(grey[:, 14:36]) < grey[LINE].min() / 1.4
 
 
 def test_flecks_of_sun_do_not_become_markings_and_yellow_paint_stays():

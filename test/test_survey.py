@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from gccg_ros.geometry import rigid
+from gccg_ros.geometry.camera import PinholeCamera
 from gccg_ros.recordings.kitti import KittiDrive
+from gccg_ros.sensors.frame import CameraImage
 from gccg_ros.survey import layers
 from gccg_ros.survey.layers import BARE, GROUND_RGB, STANDING, UPRIGHT_RGB
-from world import BEAMS_16, BEAMS_32, BLUE, GREY, World, surveyed
+from world import BASE_FROM_CAMERA, BEAMS_16, BEAMS_32, BLUE, GREY, World, surveyed
 
 
 def drive(world, count, step_m=1.0, extra=lambda n: (), **options):
@@ -143,3 +145,19 @@ def test_every_camera_paints():
     patch = survey_of([dataclasses.replace(frame, images=images)])
     for low, high in (((6, -2), (14, 2)), ((-14, -2), (-6, 2))):
         assert patch["ground_view"][within(patch, low, high)].all()
+
+
+def test_the_cameras_tell_what_is_high_behind_a_wall_and_where_the_sky_is_open():
+    camera, green, sky = PinholeCamera(480, 240, 280.0, 280.0, 239.5, 120.0), (40, 90, 30), 250
+    u_px, v_px = np.meshgrid(np.arange(480), np.arange(240))
+    rgb = np.where((u_px < 200)[..., None], np.uint8(green), np.uint8(sky))
+    rgb[v_px > 120] = GREY
+    world, image = World(), CameraImage(rgb, camera, BASE_FROM_CAMERA)
+    poses = [world.pose(x_m) for x_m in range(6)]
+    frames = [world.frame(n, pose, odometry=pose, seen=False) for n, pose in enumerate(poses)]
+    surveyor, _ = surveyed(dataclasses.replace(frame, images=(image,)) for frame in frames)
+    aloft = surveyor.survey.conditions(layers.ALOFT_LAYERS)
+    x_m, y_m = aloft.grid.cell_centres_m()
+    left, right = (aloft.layers[(x_m > 25) & (abs(y_m - side_m) < 3)] for side_m in (12, -12))
+    assert (np.abs(left - [*green, 255]) <= 1).all() and (right[:, 3] < 10).all() and right.all()
+    assert not aloft.layers[(x_m < 5) & (abs(y_m) > 15)].any()

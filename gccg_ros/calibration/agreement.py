@@ -100,15 +100,17 @@ class Outlines:
 
 
 def _edges_in_view(readings: ScanAndImage) -> tuple[np.ndarray, np.ndarray]:
-    scan, squares_m2 = readings.scan, np.square(readings.scan.points_lidar_m).sum(axis=1)
-    kept = np.flatnonzero((squares_m2 > _MIN_RANGE_M**2) & (squares_m2 < _MAX_RANGE_M**2))
-    points_m = rigid.apply(scan.base_from_lidar, scan.points_lidar_m[kept].T.astype(np.float32))
-    offsets_s = np.nan_to_num(point_offsets_s(scan)[kept].astype(np.float32))
-    points_m = rigid.apply(
-        readings.grid_from_base, deskew(points_m, offsets_s, readings.twist_per_s)
-    )
-    in_view = readings.view.project(points_m)[2]
-    intensity = None if scan.intensity is None else scan.intensity[kept[in_view]]
+    scan, lidar_m = readings.scan, np.ascontiguousarray(readings.scan.points_lidar_m.T, np.float32)
+    offsets_s = np.nan_to_num(point_offsets_s(scan).astype(np.float32))
+    with np.errstate(invalid="ignore"):
+        points_m = deskew(
+            rigid.apply(scan.base_from_lidar, lidar_m), offsets_s, readings.twist_per_s
+        )
+        points_m = rigid.apply(readings.grid_from_base, points_m)
+        kept = np.flatnonzero(readings.view.project(points_m)[2])
+    squares_m2 = np.square(lidar_m.take(kept, axis=1)).sum(axis=0)
+    kept = kept.compress((squares_m2 > _MIN_RANGE_M**2) & (squares_m2 < _MAX_RANGE_M**2))
+    intensity = None if scan.intensity is None else scan.intensity[kept]
     return lidar_edges(
-        points_m[:, in_view], intensity, readings.grid_from_base @ scan.base_from_lidar
+        points_m.take(kept, axis=1), intensity, readings.grid_from_base @ scan.base_from_lidar
     )

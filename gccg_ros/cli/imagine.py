@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--strength", action="append", default=[], metavar="NAME=0..2", help="of one condition"
     )
     parser.add_argument("--model", metavar="DIR", help="a model folder (default: the shipped one)")
-    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "tensorrt"])
+    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "openvino", "tensorrt"])
     parser.add_argument("--steps", type=at_least(1), help="DDPM steps (default: the model's)")
     parser.add_argument("--guidance", type=float, help="(default: the model's)")
     add_settings_options(parser)

@@ -111,7 +111,7 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
         _require_calibrated(problem if flagged_m > _MAX_FLAGGED_M else "")
         station = Station(odometry, observation.epoch, _pose(playback, result))
         if frame.gnss is not None:
-            heard.append(Heard(station, frame.gnss, playback.pipeline.surveyor.twist_per_s))
+            heard.append(Heard(station, frame.gnss, result.twist_per_s))
         if spacing.takes(odometry) or observation.survey:
             stations.append(station)
             mosaic.keep_image(result.overhead, observation.conditions.odom_from_grid)

@@ -1,6 +1,7 @@
 """A recording's frames through the pipeline, in order."""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -9,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tqdm import tqdm
 
+from gccg_ros.ahead import ahead
 from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, parse_offset
 from gccg_ros.localizer import Start
 from gccg_ros.maps.open_map import open_map
-from gccg_ros.pipeline import Pipeline, PipelineSettings, Result
+from gccg_ros.pipeline import Pipeline, PipelineSettings, Result, Surveyed
 from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Entry
@@ -27,6 +29,24 @@ _log = logging.getLogger(__name__)
 
 class RunSettings(SourceSettings, PipelineSettings):
     pass
+
+
+@dataclasses.dataclass
+class _Step:
+    """An entry on its way through the stages."""
+
+    entry: Entry
+    frame: Frame | None = None
+    surveyed: Surveyed | None = None
+    generated: Result | None = None
+    error: str = ""
+
+    @contextlib.contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FrameError as error:
+            self.error = str(error)
 
 
 class Playback:
@@ -73,32 +93,34 @@ class Playback:
         self,
         skip: Callable[[Entry, str], None] = lambda *_: None,
         entries: Iterable[Entry] | None = None,
+        overlap: bool = True,
     ) -> Iterator[tuple[Entry, Frame, Result]]:
-        """From the beginning. An unusable frame is reported and given to `skip`."""
+        """From the beginning. An unusable frame is reported and given to `skip`.
+
+        With `overlap`, the surveyor and the generator are some frames ahead of what is yielded.
+        """
         self.pipeline.reset()
         if self.imagery is not None:
             self.pipeline.localize_on(self.imagery)
         self._started, pictured, first_reason = False, False, ""
         self._near = False
         told: tuple[str, ...] = ()
-        faults: tuple[str, ...]
         if entries is None:
             entries = self.source.entries(self.frames)
             entries = tqdm(entries, total=self.source.count(self.frames), unit="frame")
-        for entry in entries:
-            try:
-                self._start(entry.stamp_ns)
-                result = self.pipeline.process(frame := entry.load())
-                faults, pictured = result.faults, pictured or bool(frame.images)
-            except FrameError as error:
-                result, faults = None, (str(error),)
+        each = ahead if overlap else map
+        for step in each(self._generate, each(self._survey, entries)):
+            self._start(step.entry.stamp_ns)
+            entry, frame, result = step.entry, step.frame, self._locate(step)
+            faults = result.faults if result else (step.error,)
+            pictured = pictured or bool(result and frame and frame.images)
             self._check_place(result)
             for fault in (fault for fault in faults if fault not in told):
                 tqdm.write(
                     f"Frame {entry.number}{'' if result else ' skipped'}: {fault}", sys.stderr
                 )
             first_reason, told = first_reason or "".join(faults[:1]), faults
-            if result is None:
+            if result is None or frame is None:
                 skip(entry, faults[0])
             else:
                 yield entry, frame, result
@@ -113,6 +135,26 @@ class Playback:
                     "No GNSS fix was usable, so there is no pose. Give --start LAT,LON."
                 )
             raise GccgError(self.imagery.why_far(localizer.first_place, "the drive, which begins"))
+
+    def _survey(self, entry: Entry) -> _Step:
+        step = _Step(entry)
+        with step.noting_errors():
+            step.frame = entry.load()
+            step.surveyed = self.pipeline.survey(step.frame)
+            self.pipeline.surveyor.check_calibration()
+        return step
+
+    def _generate(self, step: _Step) -> _Step:
+        with step.noting_errors():
+            step.generated = step.surveyed and self.pipeline.generate(step.surveyed)
+        return step
+
+    def _locate(self, step: _Step) -> Result | None:
+        if step.frame is not None:
+            self.pipeline.hear(step.frame)
+        with step.noting_errors():
+            return step.generated and self.pipeline.locate(step.generated)
+        return None
 
     def _check_place(self, result: Result | None) -> None:
         """A drive with GNSS may come onto the map from afar, so it is refused only at its end."""

@@ -13,9 +13,8 @@ from tqdm import tqdm
 from gccg_ros import files
 from gccg_ros.calibration.verdict import State
 from gccg_ros.cli import poses
-from gccg_ros.cli.map_picture import MapPicture, map_crop
+from gccg_ros.cli.map_picture import MapPicture
 from gccg_ros.cli.playback import Playback
-from gccg_ros.cli.recorder import Recorder
 from gccg_ros.cli.report import Report
 from gccg_ros.cli.route_view import route_view
 from gccg_ros.errors import GccgError
@@ -46,7 +45,11 @@ class Results:
         self._map_frame = self._pipeline.settings.map_frame_on_earth()
         self._documents = _DOCUMENTS if playback.imagery else _DOCUMENTS[:2]
         self._earlier = _earlier_files(folder, self._documents)
-        self._recorder = Recorder(record) if record else None
+        self._recorder = None
+        if record:
+            from gccg_ros.cli.recorder import Recorder
+
+            self._recorder = Recorder(record)
         folder.mkdir(parents=True, exist_ok=True)
         self.frames, self.complete = 0, False
         self.skipped: list[dict[str, Any]] = []
@@ -63,11 +66,11 @@ class Results:
         self._add_row(entry.number, stamp_ns, "skipped", estimate)
 
     def add(self, number: int, frame: Frame, result: Result) -> None:
-        if (fix := result.fix) is None:
+        if (fix := result.fix) is None or (localizer := self._pipeline.localizer) is None:
             self._add_row(number, frame.stamp_ns, "no_start", None)
         else:
             self._add_row(number, frame.stamp_ns, fix.reason.value, (fix.pose, fix.covariance))
-            self._map.note(fix, result.observation)
+            self._map.note(fix, result.observation, localizer)
         if self._recorder is not None:
             self._recorder.add(
                 result, self._map_frame, self._rows[-1].truth if self._rows else None
@@ -181,9 +184,8 @@ class Results:
         self, number: int, pictures: dict[str, np.ndarray], frame: Frame, result: Result
     ) -> None:
         caption = f"scans {result.observation.scans}, {result.latency_ms['total']:.0f} ms"
-        if result.fix is not None and (localizer := self._pipeline.localizer) is not None:
-            pictures["map"] = self._map.draw(localizer, result.fix)
-            pictures["crop"] = map_crop(localizer, result.fix, result.observation)
+        if result.fix is not None:
+            pictures |= {"map": self._map.draw(), "crop": self._map.crop()}
             caption += f", {result.fix.reason.value}"
         camera = {"camera": frame.images[0].rgb} if frame.images else {}
         self._report.add(number, caption, camera | pictures)

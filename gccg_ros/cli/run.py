@@ -30,7 +30,7 @@ def add_map_options(parser: argparse.ArgumentParser) -> None:
 
 def add_model_options(parser: argparse.ArgumentParser, scans: bool = True) -> None:
     parser.add_argument("--model", help="a model folder, or a shipped name (default: compact)")
-    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "tensorrt"])
+    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "openvino", "tensorrt"])
     parser.add_argument("--steps", type=at_least(1), help="DDIM steps (default: the model's)")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--prompt", help="the look of your map, for a model trained with captions")

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
-from gccg_ros.generation.seen_ground import Tones, lay_over, read_ground
+from gccg_ros.generation.overlay import Tones, lay_over
+from gccg_ros.generation.seen_ground import read_ground
 from gccg_ros.geometry.patch import GENERATED, SEEN, Patch
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.survey import layers as codes

@@ -34,8 +34,9 @@ class Generator:
             f"{backend.precision}), DDIM steps: {self.diffusion.steps}"
         )
         prompt = _encoded_prompt(self.manifest, settings)
-        sampler = Sampler(backend, self.diffusion, settings.seed, prompt)
-        self._finish = Finisher(self.manifest, sampler.sample)
+        self.sample = Sampler(backend, self.diffusion, settings.seed, prompt).sample
+        """The network's own image."""
+        self._finish = Finisher(self.manifest, self.sample)
         self.tones = self._finish.tones
 
     def require_layout(self, layout: Layout) -> None:

@@ -15,7 +15,8 @@ import lz4.block
 import numpy as np
 
 from gccg_ros.generation.overhead import Overhead
-from gccg_ros.generation.seen_ground import PLAIN_TONES, Tones, read_ground, toned
+from gccg_ros.generation.overlay import PLAIN_TONES, Tones, toned
+from gccg_ros.generation.seen_ground import read_ground
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.geometry.grid import Grid

@@ -1,13 +1,16 @@
-"""The ground that the sensors saw, without its lighting, laid over the generated image.
+"""The ground that the sensors saw, without its lighting.
 
-No network decides what it shows: its detail and hue are the cameras', and its brightness stays
-near the tone of road or of grass. Levels are logarithms of brightness.
+No network decides it: its detail and hue are the cameras'. Levels are logarithms of brightness.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from gccg_ros.compiled import kernel
+from gccg_ros.survey import layers
 
 _BLACK_LEVEL, _CODES_A_LEVEL = 10, 75
 _CODE = np.rint(np.log1p(np.arange(256) / _BLACK_LEVEL) * _CODES_A_LEVEL).astype(np.uint8)
@@ -26,20 +29,7 @@ _LEVEL_A_WARMTH, _WARMTH_NOISE = 3.2, 0.04
 _FLECK_LEVELS, _OTHER_THING_LEVELS = (0.45, 0.8), (0.4, 0.7)
 _GREY, _GREEN, _MAX_CAST = 0.05, 0.17, 0.08
 _DARKEST, _BRIGHTEST = -0.3, 0.55
-_MAX_TONE_CHANGE, _TONE_M = 0.15, 2.0
-_WARM_TINT = 0.1, -0.08, -0.35
 _LIDAR_PAINT = 0.25
-_CONTRAST = 1.3
-
-
-class Tones(NamedTuple):
-    """The ground's usual colours in aerial photos, as float32."""
-
-    road_rgb: np.ndarray
-    grass_rgb: np.ndarray
-
-
-PLAIN_TONES = Tones(np.array([136, 135, 135], np.float32), np.array([100, 115, 85], np.float32))
 
 
 class Ground(NamedTuple):
@@ -57,12 +47,12 @@ def read_ground(
     survey: np.ndarray, cell_m: float, newest: tuple[np.ndarray, np.ndarray] | None = None
 ) -> Ground:
     """`survey` has SURVEYED_LAYERS. `newest` is RGB and a weight, of the newest images alone."""
-    red, green, blue, view, reflectance, *_ = cv2.split(survey)
+    rgb, green, view, reflectance = _used_layers(survey)
     width_px = max(round(_THIN_M / cell_m) | 1, 3)
     painted = _mask((view >= _MIN_VIEW) & (green > _TOO_DARK))
     solid = _morphed(_morphed(painted, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, width_px)
     seen = painted & solid
-    colour = cv2.LUT(cv2.merge([red, green, blue]), _CODE)
+    colour = cv2.LUT(rgb, _CODE)
     detail, plain = _thin_things(colour, seen, width_px)
     detail *= cv2.LUT(view, _SHARPNESS)
     if newest is not None:
@@ -71,9 +61,7 @@ def read_ground(
         sharper, its_plain = _thin_things(cv2.LUT(newest[0], _CODE), clear, width_px)
         detail += (sharper - detail) * _alike(its_plain - plain, clear) * weight / 255
 
-    level, greenness, warmth = cv2.split(
-        _mean(cv2.transform(np.float32(colour), _OPPONENT), seen, 3)
-    )
+    level, greenness, warmth = _smooth_opponents(colour, seen)
     usual = _usual((level, greenness, warmth), view & seen)
     greenness -= np.clip(usual[1], -_MAX_CAST, _MAX_CAST)
     warmth -= usual[2] + np.maximum(level - usual[0], 0) / 2 + _WARMTH_NOISE
@@ -92,31 +80,13 @@ def read_ground(
     )
 
 
-def toned(ground: Ground, tones: Tones) -> np.ndarray:
-    """Float RGB."""
-    return _plain_colour(ground, tones) * _gain(ground)
-
-
-def lay_over(image: np.ndarray, ground: Ground, tones: Tones, cell_m: float) -> np.ndarray:
-    """The image's own brightness is followed a little, so that no seam shows."""
-    plain = _plain_colour(ground, tones)
-    change = cv2.extractChannel(image, 1) / np.maximum(cv2.extractChannel(plain, 1), 1)
-    change = np.clip(change, 1 - _MAX_TONE_CHANGE, 1 + _MAX_TONE_CHANGE)
-    change = _mean(change, _mask(ground.share > 0), round(_TONE_M / cell_m) | 1)
-    blended = cv2.blendLinear(
-        plain * cv2.merge([change] * 3), np.float32(image), ground.share, 1 - ground.share
-    )
-    return cv2.convertScaleAbs(blended * _gain(ground))
-
-
-def _plain_colour(ground: Ground, tones: Tones) -> np.ndarray:
-    road, grass = tones
-    mixture = np.column_stack([grass - road, road * _WARM_TINT, road])
-    return cv2.transform(cv2.merge([ground.green, ground.warmth]), mixture)
-
-
-def _gain(ground: Ground) -> np.ndarray:
-    return cv2.merge([cv2.exp(_CONTRAST * ground.detail)] * 3)
+def _used_layers(survey: np.ndarray) -> list[np.ndarray]:
+    """The ground's colour, its green alone, `ground_view` and the reflectance."""
+    size = survey.shape[:2]
+    planes = [np.empty((*size, 3), np.uint8), *(np.empty(size, np.uint8) for _ in range(3))]
+    sources = (0, 1, 2, 1, layers.GROUND_VIEW, layers.REFLECTANCE)
+    cv2.mixChannels([survey], planes, [n for pair in enumerate(sources) for n in pair[::-1]])
+    return planes
 
 
 def _thin_things(
@@ -124,13 +94,30 @@ def _thin_things(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Their level over the plain ground's, and that ground's level. A step leaves no trace."""
     plain = _without_thin(colour, known, width_px)
-    level, green, warmth = cv2.split(cv2.transform(np.float32(colour) - plain, _OPPONENT))
-    # A pole's shadow is thin too, but cold, and a fleck of sun is warm. So is yellow paint, but
-    # that is also green; and white paint in blue shade, but that stands out less.
-    lighting = np.copysign(1, level) * (warmth - 4 * np.maximum(green - _WARMTH_NOISE, 0))
-    lighting *= np.maximum(_ramp(level, *_FLECK_LEVELS), level < 0)
-    kept = np.maximum(np.abs(level) - _LEVEL_A_WARMTH * np.maximum(lighting - _WARMTH_NOISE, 0), 0)
-    return np.copysign(kept, level), cv2.transform(plain, _OPPONENT[:1])
+    return _standing_out(colour, plain, known), cv2.transform(plain, _OPPONENT[:1])
+
+
+@kernel
+def _standing_out(colour: np.ndarray, plain: np.ndarray, known: np.ndarray) -> np.ndarray:
+    kept = np.zeros(known.shape, np.float32)
+    for row in range(known.shape[0]):
+        for column in range(known.shape[1]):
+            if not known[row, column]:
+                continue
+            level = green = warmth = 0.0
+            for channel in range(3):
+                apart = colour[row, column, channel] - plain[row, column, channel]
+                level += _OPPONENT[0, channel] * apart
+                green += _OPPONENT[1, channel] * apart
+                warmth += _OPPONENT[2, channel] * apart
+            # A pole's shadow is thin too, but cold, and a fleck of sun is warm. So is yellow paint,
+            # but that is also green; and white paint in blue shade, but that stands out less.
+            fleck = (level - _FLECK_LEVELS[0]) / (_FLECK_LEVELS[1] - _FLECK_LEVELS[0])
+            lighting = warmth - 4 * max(green - _WARMTH_NOISE, 0)
+            lighting *= -1 if level < 0 else min(max(fleck, 0), 1)
+            own = max(abs(level) - _LEVEL_A_WARMTH * max(lighting - _WARMTH_NOISE, 0), 0)
+            kept[row, column] = math.copysign(own, level)
+    return kept
 
 
 def _without_thin(values: np.ndarray, known: np.ndarray, width_px: int) -> np.ndarray:
@@ -183,11 +170,12 @@ def _usual(planes: tuple[np.ndarray, ...], view: np.ndarray) -> list[float]:
     return [float(np.median(plane[::4, ::4][near])) for plane in planes]
 
 
-def _mean(values: np.ndarray, known: np.ndarray, side_px: int) -> np.ndarray:
-    size = side_px, side_px
-    total = cv2.blur(cv2.copyTo(values, known, np.zeros_like(values)), size)
-    share = cv2.blur(np.float32(known), size) / 255 + 1e-6
-    return total / (share if values.ndim == 2 else cv2.merge([share] * values.shape[2]))
+def _smooth_opponents(colour: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
+    """Level, green and warmth, each the mean of the known among 3 by 3 cells."""
+    masked = cv2.copyTo(colour, known, np.zeros_like(colour))
+    sums = cv2.transform(cv2.boxFilter(masked, cv2.CV_32F, (3, 3)), _OPPONENT)
+    scale = 255 / (cv2.boxFilter(known, cv2.CV_32F, (3, 3)) + 1e-4)
+    return [plane * scale for plane in cv2.split(sums)]
 
 
 def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from gccg_ros.compiled import kernel
 from gccg_ros.errors import FrameError
 
 Pixels = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Column, row, and whether the point falls in the image."""
+_MIN_DEPTH_M = np.float32(1e-3)
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,25 @@ class _Lens:
                 f"The camera is not calibrated (fx, fy, cx, cy = {intrinsics}). Calibrate it."
             )
 
-    def _pixels(self, x: np.ndarray, y: np.ndarray, valid: np.ndarray) -> Pixels:
-        u_px = x * float(self.fx_px) + float(self.cx_px)
-        v_px = y * float(self.fy_px) + float(self.cy_px)
-        valid = valid & (u_px >= 0) & (v_px >= 0)
-        return u_px, v_px, valid & (u_px <= self.width_px - 1) & (v_px <= self.height_px - 1)
+    def _pixels(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> Pixels:
+        """Of x / depth and y / depth."""
+        focal_and_centre = self.fx_px, self.fy_px, self.cx_px, self.cy_px
+        lens = np.array([*focal_and_centre, self.width_px - 1, self.height_px - 1], np.float32)
+        return _divided(*(np.ascontiguousarray(each, np.float32) for each in (x, y, depth)), lens)
+
+
+@kernel
+def _divided(x: np.ndarray, y: np.ndarray, depth: np.ndarray, lens: np.ndarray) -> Pixels:
+    u_px, v_px, inside = np.empty_like(x), np.empty_like(x), np.empty(len(x), np.bool_)
+    fx_px, fy_px, cx_px, cy_px, last_u_px, last_v_px = lens
+    for i in range(len(x)):
+        scale = np.float32(1) / max(depth[i], _MIN_DEPTH_M)
+        u, v = x[i] * scale * fx_px + cx_px, y[i] * scale * fy_px + cy_px
+        inside[i] = (
+            (depth[i] > _MIN_DEPTH_M) & (u >= 0) & (v >= 0) & (u <= last_u_px) & (v <= last_v_px)
+        )
+        u_px[i], v_px[i] = u, v
+    return u_px, v_px, inside
 
 
 @dataclass(frozen=True)
@@ -47,18 +63,19 @@ class PinholeCamera(_Lens):
 
     def project(self, points_camera_m: np.ndarray) -> Pixels:
         x_m, y_m, z_m = points_camera_m
-        inverse_depth = 1 / np.maximum(z_m, 1e-3)
-        x, y, ahead = x_m * inverse_depth, y_m * inverse_depth, z_m > 1e-3
         if not any(self.distortion):
-            return self._pixels(x, y, ahead)
+            return self._pixels(x_m, y_m, z_m)
+        inverse_depth = 1 / np.maximum(z_m, _MIN_DEPTH_M)
+        x, y, ahead = x_m * inverse_depth, y_m * inverse_depth, z_m > _MIN_DEPTH_M
         p1, p2 = (*self.distortion, 0, 0, 0)[2:4]
         r2 = x * x + y * y
         radial = self._radial(np.minimum(r2, self._max_radius**2))
-        return self._pixels(
+        u_px, v_px, inside = self._pixels(
             x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
             y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y),
-            ahead & (r2 < self._max_radius**2),
+            np.ones_like(x),
         )
+        return u_px, v_px, inside & ahead & (r2 < self._max_radius**2)
 
     def _radial(self, r2: np.ndarray) -> np.ndarray:
         k1, k2, _, _, k3, k4, k5, k6 = (*self.distortion, *[0.0] * 8)[:8]
@@ -79,7 +96,8 @@ class FisheyeCamera(_Lens):
         off_axis_m = np.maximum(np.sqrt(x_m * x_m + y_m * y_m), 1e-9)
         angle_rad = np.arctan2(off_axis_m, z_m)
         scale = self._radius(angle_rad).astype(np.float32) / off_axis_m
-        return self._pixels(x_m * scale, y_m * scale, angle_rad < self._max_angle_rad)
+        u_px, v_px, inside = self._pixels(x_m * scale, y_m * scale, np.ones_like(scale))
+        return u_px, v_px, inside & (angle_rad < self._max_angle_rad)
 
     def _radius(self, angle_rad: np.ndarray) -> np.ndarray:
         return angle_rad * polyval(angle_rad**2, (1, *self.distortion))

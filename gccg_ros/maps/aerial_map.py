@@ -1,6 +1,7 @@
 """Sheets of aerial imagery, resampled onto any grid in true metres."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -36,6 +37,7 @@ class AerialMap:
         """`sheets_under` is given longitudes and latitudes; the first sheet over a cell wins.
         `is_near` says whether any lies within NEAR_M."""
         self._sheets_under, self.centre, self.is_near = sheets_under, centre, is_near
+        self._reading = threading.Lock()
 
     def why_far(self, place: GeoPose, what: str) -> str:
         lat_deg, lon_deg, centre = place.lat_deg, place.lon_deg, self.centre
@@ -55,6 +57,10 @@ class AerialMap:
         )
 
     def crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
+        with self._reading:  # GDAL's open files are for one thread at a time.
+            return self._crop(frame, local_from_grid, grid)
+
+    def _crop(self, frame: LocalFrame, local_from_grid: np.ndarray, grid: Grid) -> np.ndarray:
         size = grid.size_px
         corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) - [0.5, 0.5, 0]
         x_m, y_m = rigid.affine(local_from_grid)[:2] @ grid.metres_from_pixel() @ corners.T

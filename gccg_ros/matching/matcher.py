@@ -1,6 +1,7 @@
 """Lays the whole survey on the map, by a sum of cues."""
 
 import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -80,6 +81,7 @@ class Matcher:
         template = Template(features, base_from_odom @ survey.odom_from_grid, groups)
         match = search_map(template, window_at, search)
 
+        @functools.cache
         def stretch_lead() -> float:
             pose, forward = (
                 match.modes[0].map_from_base,

@@ -1,6 +1,6 @@
-"""One scan laid on another. GICP proposes the pose, and the upright things say what it is worth.
+"""One scan laid on another. Point-to-plane ICP proposes the pose; upright things judge it.
 
-GICP alone cannot be trusted for that: the beams draw the same pattern on ground and walls
+ICP alone cannot be trusted for that: the beams draw the same pattern on ground and walls
 wherever the vehicle is, so two scans always fit well at standstill.
 """
 
@@ -16,6 +16,7 @@ from gccg_ros.compiled import kernel
 from gccg_ros.geometry import rigid
 
 _VOXEL_M, _MAX_RANGE_M, _MIN_POINTS = 0.8, 60.0, 100
+_PER_VOXEL = np.float32(1 / _VOXEL_M)
 _COLUMN_M, _COLUMNS, _COLUMN_HEIGHT_M, _ABOVE_LIDAR_M = 0.5, 200, 0.3, 1.5
 """A column is upright if its returns, below any ceiling, span that height."""
 _MIN_WIDTH_RAD = 1e-3
@@ -33,9 +34,15 @@ class Cloud:
     """In a frame at the LiDAR, with z normal to the ground."""
 
     points: small_gicp.PointCloud
-    tree: small_gicp.KdTree
     columns_m: np.ndarray
     wide: np.ndarray
+
+    @functools.cached_property
+    def tree(self) -> small_gicp.KdTree:
+        """With it the points get their normals. Only a target of a registration needs them."""
+        tree = small_gicp.KdTree(self.points)
+        small_gicp.estimate_normals(self.points, tree, num_neighbors=10)
+        return tree
 
     @functools.cached_property
     def plan(self) -> np.ndarray:
@@ -61,21 +68,21 @@ class Registration:
 
 def thinned(points_m: np.ndarray) -> Cloud | None:
     """None if too few points are left to register."""
-    near = np.einsum("in,in->n", points_m, points_m) < _MAX_RANGE_M**2
-    if np.count_nonzero(near) < _MIN_POINTS:
+    means_m = _voxel_means(points_m)
+    if len(means_m) < _MIN_POINTS:
         return None
-    points = small_gicp.voxelgrid_sampling(points_m.compress(near, axis=1).T, _VOXEL_M)
-    if points.size() < _MIN_POINTS:
-        return None
-    tree = small_gicp.KdTree(points)
-    small_gicp.estimate_covariances(points, tree, num_neighbors=10)
-    return Cloud(points, tree, *_upright_columns(points_m))
+    return Cloud(small_gicp.PointCloud(means_m), *_upright_columns(points_m))
 
 
 def register(target: Cloud, source: Cloud, guesses: Sequence[np.ndarray]) -> Registration | None:
     """The best fit from any of the guesses of `target_from_source`, or None if none fits."""
     align = functools.partial(
-        small_gicp.align, target.points, source.points, target.tree, translation_epsilon=5e-3
+        small_gicp.align,
+        target.points,
+        source.points,
+        target.tree,
+        translation_epsilon=5e-3,
+        registration_type="PLANE_ICP",
     )
     columns_m = source.columns_m[:, source.wide]
 
@@ -106,6 +113,41 @@ def _plan_cells(points_m: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(
         np.clip(points_m[:2] / _PLAN_M + _PLAN_CELLS / 2, 0, _PLAN_CELLS - 1).astype(np.intp)
     )
+
+
+@kernel
+def _voxel_means(points_m: np.ndarray) -> np.ndarray:
+    """(N, 3), in the order in which the scan first meets each voxel."""
+    count, side = points_m.shape[1], 2 * int(_MAX_RANGE_M / _VOXEL_M + 1)
+    voxels = np.empty(count, np.int32)
+    for i in range(count):
+        x_m, y_m, z_m = points_m[0, i], points_m[1, i], points_m[2, i]
+        x, y, z = (
+            np.int32(x_m * _PER_VOXEL + np.float32(side // 2)),
+            np.int32(y_m * _PER_VOXEL + np.float32(side // 2)),
+            np.int32(z_m * _PER_VOXEL + np.float32(side // 2)),
+        )
+        near = x_m * x_m + y_m * y_m + z_m * z_m < np.float32(_MAX_RANGE_M**2)
+        voxels[i] = (x * side + y) * side + z if near else -1
+    # Each column of voxels has a chain of those in it that hold returns.
+    first, following = np.full(side * side, -1, np.int32), np.empty(count, np.int32)
+    own, sums, used, slot = np.empty(count, np.int32), np.zeros((count, 4)), 0, -1
+    for i in range(count):
+        voxel = voxels[i]
+        if voxel < 0:
+            continue
+        if slot < 0 or own[slot] != voxel:
+            slot = first[voxel // side]
+            while slot >= 0 and own[slot] != voxel:
+                slot = following[slot]
+        if slot < 0:
+            own[used], following[used] = voxel, first[voxel // side]
+            first[voxel // side] = slot = used
+            used += 1
+        for axis in range(3):
+            sums[slot, axis] += points_m[axis, i]
+        sums[slot, 3] += 1
+    return sums[:used, :3] / sums[:used, 3:]
 
 
 @kernel

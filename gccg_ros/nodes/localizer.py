@@ -28,7 +28,7 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
             raise GccgError("Set the parameter `map` to aerial imagery, such as a GeoTIFF.")
         matcher = Matcher(self.settings, self.settings, self.get_logger().info)
         self._imagery = open_map(self.settings.map)
-        self._localizer = Localizer(matcher, self._imagery, self.settings)
+        self._localizer = Localizer(matcher, self._imagery, self.settings, live=True)
         self._last: Fix | None = None
         transforms = HeardTransforms(self)
         self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)

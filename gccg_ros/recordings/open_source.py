@@ -3,9 +3,6 @@
 from pathlib import Path
 
 from gccg_ros.errors import GccgError
-from gccg_ros.recordings.bag import BagSource
-from gccg_ros.recordings.bag_files import Bag, bag_files
-from gccg_ros.recordings.ford import LIDAR_TOPICS, FordLog
 from gccg_ros.recordings.kitti import KittiDrive
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Source
@@ -18,6 +15,11 @@ def open_source(path: Path, settings: SourceSettings, fix_as_truth: bool = False
         raise GccgError(f"{path} does not exist. Give a KITTI drive, a Ford log or a bag.")
     if any((path / sensor).exists() for sensor in ("image_02", "velodyne_points")):
         return KittiDrive(path)
+    # Their libraries take a tenth of a second to import.
+    from gccg_ros.recordings.bag import BagSource
+    from gccg_ros.recordings.bag_files import Bag, bag_files
+    from gccg_ros.recordings.ford import LIDAR_TOPICS, FordLog
+
     if bag_files(path):
         bag = Bag(path)
         if LIDAR_TOPICS[0] in bag.topics:

@@ -37,7 +37,7 @@ class Backend(Protocol):
     """Use one from one thread at a time."""
 
     name: str
-    """'torch', 'onnx' or 'tensorrt'."""
+    """'torch', 'onnx', 'openvino' or 'tensorrt'."""
     device: str
     precision: Precision
     inputs: Mapping[str, Mapping[str, TensorType]]

@@ -20,7 +20,7 @@ FEATURE_CELL_M = 0.625
 """The side of a cell of a matcher's features."""
 _IMAGINE_PREFIX = "imagine-"
 """Of the presets of CRS-Diff."""
-Precision = Literal["fp32", "fp16"]
+Precision = Literal["fp32", "fp16", "bf16"]
 
 
 class Diffusion(Settings):
@@ -68,7 +68,8 @@ class BaseManifest(Settings):
         return self.graph_file(self.GRAPHS[0], "fp32") in self.sha256
 
     def graph_file(self, graph: str, precision: Precision) -> str:
-        return f"{graph}.{precision}.onnx"
+        """bf16 has none of its own."""
+        return f"{graph}.{'fp16' if precision == 'fp16' else 'fp32'}.onnx"
 
     def views(self) -> Sequence["BaseManifest"]:
         """Each has graphs of its own shapes, which read the same weights."""

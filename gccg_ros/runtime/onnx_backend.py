@@ -1,7 +1,6 @@
 """The ONNX Runtime back end, on the CPU or on CUDA. Tensors stay on the device between graphs."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from gccg_ros.runtime.backend import BackendUnavailableError, Call, TensorType
 from gccg_ros.runtime.manifest import Precision
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-_MAX_THREADS = 8
 _DTYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(uint8)": "uint8"}
 
 
@@ -37,7 +35,7 @@ class OnnxBackend:
             onnxruntime.preload_dlls()
         options = onnxruntime.SessionOptions()
         # Left at 0, it pins its workers to cores, and the caller may then share one with them.
-        options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+        options.intra_op_num_threads = threads
         # Each graph has its own threads, which would go on spinning while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._sessions = {}

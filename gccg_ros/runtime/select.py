@@ -2,7 +2,9 @@
 
 import ctypes
 import importlib
+import os
 import pkgutil
+import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,7 @@ from types import ModuleType
 from gccg_ros.errors import GccgError
 from gccg_ros.runtime.backend import Backend, BackendUnavailableError
 from gccg_ros.runtime.manifest import BaseManifest, Precision, verify_files
+from gccg_ros.runtime.openvino_backend import OpenVinoBackend
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.runtime.tensorrt_backend import TensorRtBackend
 
@@ -20,9 +23,10 @@ _FASTEST_FIRST = (
     ("tensorrt", "cuda"),
     ("onnx", "cuda"),
     ("torch", "cuda"),
-    ("onnx", "cpu"),
+    *[("openvino", "cpu"), ("onnx", "cpu")][:: 1 if platform.machine() == "x86_64" else -1],
     ("torch", "cpu"),
 )
+_MAX_THREADS = 8
 
 
 def open_backend(
@@ -34,32 +38,44 @@ def open_backend(
     for name, device in _FASTEST_FIRST:
         if settings.backend not in ("auto", name) or settings.device not in ("auto", device):
             continue
-        natural: Precision = "fp16" if device == "cuda" else "fp32"
-        precision = natural if settings.precision == "auto" else settings.precision
         try:
-            if name == "torch":
-                return _open_torch(folder, manifest, device, precision)
-            if not manifest.has_graphs():
-                raise BackendUnavailableError(
-                    f"the model has no ONNX graphs; run 'gccg export {folder} --out DIR'"
-                )
-            graphs = {
-                g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS
-            }
-            if (
-                name == "onnx"
-            ):  # Some builds abort on import, which must not cost TensorRT its turn.
-                from gccg_ros.runtime.onnx_backend import OnnxBackend
-
-                return OnnxBackend(graphs, device, precision, settings.threads)
-            trt, cuda = _module("tensorrt", "gpu"), _module("cuda.bindings.runtime", "gpu")
-            return TensorRtBackend(trt, cuda, graphs, manifest.fingerprint(), precision, report)
+            return _open(name, device, folder, manifest, settings, report)
         except BackendUnavailableError as reason:
             reasons.append(f"{name} on {device}: {reason}.")
     raise GccgError(
         f"Cannot run with backend '{settings.backend}' and device '{settings.device}'. "
-        + (" ".join(reasons) or "TensorRT needs the device cuda.")
+        + (" ".join(reasons) or "TensorRT needs the device cuda, and OpenVINO the device cpu.")
     )
+
+
+def _open(
+    name: str,
+    device: str,
+    folder: Path,
+    manifest: BaseManifest,
+    settings: BackendSettings,
+    report: Callable[[str], object],
+) -> Backend:
+    chosen = None if settings.precision == "auto" else settings.precision
+    precision: Precision = chosen or ("fp16" if device == "cuda" else "fp32")
+    if precision == "bf16" and name != "openvino":
+        raise BackendUnavailableError("only OpenVINO computes in bf16")
+    if name == "torch":
+        return _open_torch(folder, manifest, device, precision)
+    if not manifest.has_graphs():
+        raise BackendUnavailableError(
+            f"the model has no ONNX graphs; run 'gccg export {folder} --out DIR'"
+        )
+    graphs = {g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS}
+    threads = settings.threads or min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    if name == "openvino":
+        return OpenVinoBackend(graphs, manifest.fingerprint(), chosen, threads)
+    if name == "onnx":  # Some builds abort on import, which must not cost TensorRT its turn.
+        from gccg_ros.runtime.onnx_backend import OnnxBackend
+
+        return OnnxBackend(graphs, device, precision, threads)
+    trt, cuda = _module("tensorrt", "gpu"), _module("cuda.bindings.runtime", "gpu")
+    return TensorRtBackend(trt, cuda, graphs, manifest.fingerprint(), precision, report)
 
 
 def _open_torch(folder: Path, manifest: BaseManifest, device: str, precision: Precision) -> Backend:

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from gccg_ros.compiled import kernel
 from gccg_ros.survey.camera_view import COLUMNS, HORIZON_ROW, Directions
@@ -16,6 +15,7 @@ _MEMORY_M, _MIN_EVIDENCE_M = 60.0, 3.0
 _FOUND_EXCESS, _KEPT_EXCESS = 0.35, 0.1
 """In the logarithm of brightness. A road that gleams from afar stays below the first."""
 _BLACK_LEVEL = 16
+_BESIDE = np.add.outer(np.arange(-2, 3), np.arange(_SECTORS)) % _SECTORS
 
 
 class Body:
@@ -46,7 +46,7 @@ class Body:
         body = ((way_m > _MIN_EVIDENCE_M) & (excess > needed * way_m)).astype(np.uint8)
         self._found = body = cv2.morphologyEx(body, cv2.MORPH_OPEN, np.ones((5, 1), np.uint8))
         bands = (body * np.arange(3, _BANDS + 3)).max(axis=1)  # With a margin of two bands.
-        rows = np.minimum(maximum_filter1d(bands, 5, mode="wrap") * _BAND_ROWS, CLEAR_ROW)
+        rows = np.minimum(bands[_BESIDE].max(axis=0) * _BAND_ROWS, CLEAR_ROW)
         grown = bool((rows > self._outline_row + 2 * _BAND_ROWS).any())
         self._outline_row = rows
         return grown

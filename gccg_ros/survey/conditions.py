@@ -6,7 +6,7 @@ may be finer than those and turns with the vehicle.
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -32,7 +32,7 @@ _AGE_PENALTY_M = 0.01
 """Per scan of age. On level ground the newest colour wins: it was taken from nearest."""
 _MAX_SAMPLE_SPACING_M = 0.11
 """Close enough that a lane marking cannot fall between two samples."""
-_PROBE_STRIDE = 4
+_PROBE_STRIDE, _BAND_PROBES = 4, 16
 
 Hides = Callable[[np.ndarray], np.ndarray]
 """Which points of the grid frame a camera cannot see."""
@@ -109,8 +109,8 @@ class RecentScans:
             rank_m = points_m[2] - age * _AGE_PENALTY_M
             _paint_highest(colour_top_m, rgb, _cells(points_m, *area), rank_m, scan.rgb)
         coloured = np.isfinite(colour_top_m) * np.uint8(255)
-        layers = np.column_stack([rgb, coloured, encode_height(top_m), encode_height(-depth_m)])
-        return layers[:cells].reshape(grid.size_px, grid.size_px, -1)
+        planes = [rgb, coloured, encode_height(top_m), encode_height(-depth_m)]
+        return cv2.merge([each[:cells].reshape(grid.size_px, grid.size_px, -1) for each in planes])
 
 
 @kernel
@@ -174,27 +174,30 @@ class GroundWarp:
         self._subdivisions = math.ceil(grid.cell_m / _MAX_SAMPLE_SPACING_M)
         self._samples_m = _on_ground(*grid.cell_centres_m(self._subdivisions))
         self._centres_m = _on_ground(*grid.cell_centres_m())
+        self._probes_m = self._centres_m[:, ::_PROBE_STRIDE, ::_PROBE_STRIDE].copy()
 
     def __call__(self, views: Sequence[tuple[CameraView, Hides]]) -> np.ndarray:
         """The four `i_` layers, from the first camera with the best view of each cell."""
         layers = np.zeros((self._size_px, self._size_px, 4), np.uint8)
         for view, hides in views:
-            if box := self._box(view):
+            for box in self._boxes(view):
                 own, best = self._layers(view, hides, box), layers[box]
                 better = own[..., 3] > best[..., 3]
                 layers[box] = cv2.copyTo(own, better.view(np.uint8), best.copy())
         return layers
 
-    def _box(self, view: CameraView) -> tuple[slice, slice] | None:
-        """The rows and columns that hold all that the camera sees."""
-        probes_m = self._centres_m[:, ::_PROBE_STRIDE, ::_PROBE_STRIDE]
-        usable = view.project(probes_m.reshape(3, -1))[2].reshape(probes_m.shape[1:])
-        left, top, width, height = cv2.boundingRect(usable.view(np.uint8))
-        rows, columns = (
-            slice(max(first - 2, 0) * _PROBE_STRIDE, (first + count + 2) * _PROBE_STRIDE)
-            for first, count in ((top, height), (left, width))
-        )
-        return (rows, columns) if width else None
+    def _boxes(self, view: CameraView) -> Iterator[tuple[slice, slice]]:
+        """Bands of rows, each with the columns that hold all that the camera sees in it."""
+        usable = view.project(self._probes_m.reshape(3, -1))[2].reshape(self._probes_m.shape[1:])
+        near = cv2.dilate(usable.view(np.uint8), np.ones((5, 5), np.uint8))
+        for band in range(0, len(near), _BAND_PROBES):
+            left, top, width, height = cv2.boundingRect(near[band : band + _BAND_PROBES])
+            rows, columns = (
+                slice(first * _PROBE_STRIDE, (first + count) * _PROBE_STRIDE)
+                for first, count in ((band + top, height), (left, width))
+            )
+            if width:
+                yield rows, columns
 
     def _layers(self, view: CameraView, hides: Hides, box: tuple[slice, slice]) -> np.ndarray:
         rows, columns = (

@@ -6,7 +6,7 @@ from pathlib import Path
 from gccg_ros.cli.options import SOURCE_HELP, add_source_options, at_least
 from gccg_ros.cli.run import add_map_options, add_model_options
 
-BASELINES = ("diffusers", "compiled", "onnxruntime")
+BASELINES = ("diffusers", "compiled", "torch", "onnxruntime")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="paper: random weights of its true size, made once in the cache",
     )
     parser.add_argument(
-        "--baselines", nargs="*", choices=BASELINES, default=BASELINES, help="default: all three"
+        "--baselines", nargs="*", choices=BASELINES, default=BASELINES, help="default: all"
     )
     parser.add_argument("--rounds", type=at_least(1), default=3, help="timed passes (default: 3)")
     parser.add_argument("--limit", type=at_least(1), default=80, help="frames, held in memory")

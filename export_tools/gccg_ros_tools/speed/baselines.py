@@ -1,35 +1,41 @@
 """Other ways to run a generator, with the same weights, size, steps and noise."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
-from gccg_ros.generation.finish import Finisher, Sample
+from gccg_ros.generation.finish import Sample
 from gccg_ros.generation.generator import Generator
-from gccg_ros.geometry.patch import Patch
+from gccg_ros.runtime.sampler import Sampler
 from gccg_ros.runtime.schedule import sampling_timesteps, signal_variance, step_weights
 
-Generate = Callable[[Patch], np.ndarray]
-"""From the conditions to a uint8 image, both in host memory."""
+TITLES = {
+    "diffusers": "generation by stock diffusers",
+    "compiled": "the same under torch.compile",
+    "torch": "generation by our torch back end",
+    "onnxruntime": "generation by plain ONNX Runtime",
+}
 
 
-def open_baseline(name: str, generator: Generator, folder: Path, seed: int) -> Generate:
-    """In the generator's precision, on its device. The seen ground is laid over each alike."""
+def open_baseline(name: str, generator: Generator, folder: Path, seed: int) -> Sample:
+    """On the generator's device; in float16 if that is, and else in float32."""
     shape = (1, *generator.diffusion.latent_shape)
     noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
     if name == "onnxruntime":
-        sample = _plain_onnx_runtime(generator, folder, noise)
-    else:
-        sample = _stock_diffusers(generator, folder, noise, compiled=name == "compiled")
-    finish = Finisher(generator.manifest, sample)
-    return lambda conditions: finish(conditions).image
+        return _plain_onnx_runtime(generator, folder, noise)
+    if name == "torch":
+        from gccg_ros.models.torch_backend import open_model
+
+        backend = generator.backend
+        own = open_model(folder, generator.manifest, backend.device, backend.precision)
+        return Sampler(own, generator.diffusion, seed).sample
+    return _stock_diffusers(generator, folder, noise, compiled=name == "compiled")
 
 
 def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -> Sample:
     """Default sessions, called with arrays: every graph runs at every step, through the host."""
+    import onnxruntime
 
     backend, diffusion = generator.backend, generator.diffusion
     provider = "CUDAExecutionProvider" if backend.device == "cuda" else "CPUExecutionProvider"

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import gc
 import itertools
 import json
 import time
@@ -18,19 +19,24 @@ from gccg_ros import files
 from gccg_ros.cli.options import settings_from
 from gccg_ros.cli.playback import Playback, RunSettings
 from gccg_ros.errors import FrameError, GccgError
+from gccg_ros.generation.finish import Finisher, Sample
+from gccg_ros.generation.generator import Generator
+from gccg_ros.geometry.patch import Patch
+from gccg_ros.pipeline import Result
 from gccg_ros.recordings.source import Entry
+from gccg_ros.runtime.manifest import Manifest
+from gccg_ros.timing import timed
 from gccg_ros_tools.evaluation.table import markdown
 from gccg_ros_tools.speed import machine
-from gccg_ros_tools.speed.baselines import Generate, open_baseline
+from gccg_ros_tools.speed.baselines import TITLES, open_baseline
 from gccg_ros_tools.speed.cold_start import cold_start
 
-_TITLES = {
-    "diffusers": "generation by stock diffusers",
-    "compiled": "the same under torch.compile",
-    "onnxruntime": "generation by plain ONNX Runtime",
-}
 _COLUMNS = {"p50_ms": "p50, ms", "p95_ms": "p95, ms", "mean_ms": "Mean, ms"}
-_COLUMNS |= {"times_ours": "Times ours", "psnr_db": "dB to float32"}
+_COLUMNS |= {
+    "times_ours": "Times ours",
+    "network_times_ours": "The network alone",
+    "psnr_db": "dB to float32",
+}
 _WARM_UP_FRAMES, _COMPARED_FRAMES = 3, 5
 _QUIET_S, _MAX_QUIET_WAITS = 0.01, 100
 
@@ -50,33 +56,29 @@ def benchmark(arguments: argparse.Namespace) -> None:
     if generator.manifest.text_encoder is not None:
         raise GccgError("A prompt costs no time a frame. Time the model that this was tuned from.")
     entries = list(itertools.islice(_in_memory(playback), arguments.limit))
-    warm = [result for _, _, result in playback.play(entries=entries[:_WARM_UP_FRAMES])]
-    started_s = time.perf_counter()
-    frames_per_s = sum(1 for _ in playback.play(entries=entries)) / (
-        time.perf_counter() - started_s
-    )
-
-    baselines, missing = {}, {}
-    for name in arguments.baselines:
-        try:
-            generate = open_baseline(name, generator, settings.model_folder, settings.seed)
-            for result in warm:
-                generate(result.observation.conditions)
-            baselines[_TITLES[name]] = generate
-        except Exception as error:  # Other people's code, which fails in its own ways.
-            missing[_TITLES[name]] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-    times_ms, kept = _timed(playback, entries, baselines, arguments.rounds)
-    del baselines
+    _frames_per_s(playback, entries[:_WARM_UP_FRAMES])
+    frames_per_s = _frames_per_s(playback, entries)
+    times_ms, results = _stage_times(playback, entries, arguments.rounds)
     rows = {name: _statistics(each_ms) for name, each_ms in times_ms.items()}
-    for name in rows.keys() & _TITLES.values():
-        rows[name]["times_ours"] = rows[name]["p50_ms"] / rows["generation"]["p50_ms"]
+    frames, missing = [result.observation.conditions for result in results], {}
+    compared = slice(None, None, -(-len(frames) // _COMPARED_FRAMES))
+    kept = {"generation": [result.overhead.image for result in results[compared]]}
+    for name in arguments.baselines:  # One at a time: at the paper's size each holds 5 GB or more.
+        try:
+            sample = open_baseline(name, generator, settings.model_folder, settings.seed)
+            rows[TITLES[name]], images = _beside_ours(generator, sample, frames, arguments.rounds)
+            kept[TITLES[name]] = images[compared]
+            del sample
+        except Exception as error:  # Other people's code, which fails in its own ways.
+            missing[TITLES[name]] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        gc.collect()
     try:
-        arithmetic = _compare(playback, kept, rows, arguments.peak_tflops)
+        arithmetic = _compare(playback, frames[compared], kept, rows, arguments.peak_tflops)
     except ImportError as error:
         arithmetic, missing["the float32 output"] = {}, f"it needs {error.name}"
 
     backend = generator.backend
-    results = {
+    figures = {
         "model": generator.manifest.name,
         "steps": generator.diffusion.steps,
         "backend": f"{backend.name}, {backend.device}, {backend.precision}",
@@ -90,8 +92,8 @@ def benchmark(arguments: argparse.Namespace) -> None:
         "not_measured": missing,
         "machine": machine.describe(),
     }
-    files.write_text(arguments.out, json.dumps(results, indent=2) + "\n")
-    print(_text(results), f"Figures: {arguments.out}", sep="\n")
+    files.write_text(arguments.out, json.dumps(figures, indent=2) + "\n")
+    print(_text(figures), f"Figures: {arguments.out}", sep="\n")
 
 
 def _in_memory(playback: Playback) -> Iterator[Entry]:
@@ -102,29 +104,63 @@ def _in_memory(playback: Playback) -> Iterator[Entry]:
             )
 
 
-def _timed(
-    playback: Playback, entries: Sequence[Entry], baselines: Mapping[str, Generate], rounds: int
-) -> tuple[dict[str, list[float]], dict[str, list[Any]]]:
-    """Every contender has each frame in turn. Also the first round's inputs and images of a few."""
-    times_ms, kept = defaultdict(list), defaultdict(list)
-    compared = {entry.number for entry in entries[:: -(-len(entries) // _COMPARED_FRAMES)]}
-    plays = itertools.chain.from_iterable(playback.play(entries=entries) for _ in range(rounds))
-    for entry, _, result in tqdm(plays, total=rounds * len(entries), unit="frame", disable=None):
-        for stage, duration_ms in result.latency_ms.items():
-            times_ms[stage].append(duration_ms)
-        conditions = result.observation.conditions
-        arrays: dict[str, Any] = {"conditions": conditions, "generation": result.overhead.image}
-        for name, generate in baselines.items():
+def _frames_per_s(playback: Playback, entries: Sequence[Entry]) -> float:
+    started_s = time.perf_counter()
+    return sum(1 for _ in playback.play(entries=entries)) / (time.perf_counter() - started_s)
+
+
+def _stage_times(
+    playback: Playback, entries: Sequence[Entry], rounds: int
+) -> tuple[dict[str, list[float]], list[Result]]:
+    """Of one frame at a time. Also the last round's results."""
+    times_ms, results = defaultdict(list), []
+    for _ in range(rounds):
+        results = []
+        for *_, result in playback.play(entries=entries, overlap=False):
+            for stage, duration_ms in result.latency_ms.items():
+                times_ms[stage].append(duration_ms)
+            results.append(result)
             _wait_for_quiet()
-            started_s = time.perf_counter()
-            arrays[name] = generate(conditions)
-            times_ms[name].append((time.perf_counter() - started_s) * 1e3)
+    return times_ms, results
+
+
+class _Contender:
+    """A way to run the network, with the seen ground laid over its image as it is over ours."""
+
+    def __init__(self, manifest: Manifest, sample: Sample, first: Sequence[Patch]) -> None:
+        self._sample, self._latest_ms = sample, dict[str, float]()
+        self._finish = Finisher(manifest, self._timed_sample)
+        self.times_ms: dict[str, list[float]] = defaultdict(list)
+        for conditions in first:
+            self._finish(conditions)
+
+    def __call__(self, conditions: Patch) -> np.ndarray:
         _wait_for_quiet()
-        if entry.number in compared:
-            compared.remove(entry.number)
-            for name, array in arrays.items():
-                kept[name].append(array)
-    return times_ms, kept
+        self._latest_ms = {}
+        with timed(self._latest_ms, "whole"):
+            image = self._finish(conditions).image
+        for part, duration_ms in self._latest_ms.items():
+            self.times_ms[part].append(duration_ms)
+        return image
+
+    def _timed_sample(self, **conditions: np.ndarray) -> np.ndarray:
+        with timed(self._latest_ms, "network"):
+            return self._sample(**conditions)
+
+
+def _beside_ours(
+    generator: Generator, sample: Sample, frames: Sequence[Patch], rounds: int
+) -> tuple[dict[str, float], list[np.ndarray]]:
+    """The two have each frame in turn. Returns the baseline's row and its images."""
+    theirs = _Contender(generator.manifest, sample, frames[:_WARM_UP_FRAMES])
+    ours, images = _Contender(generator.manifest, generator.sample, ()), []
+    for conditions in tqdm([*frames] * rounds, unit="frame", disable=None):
+        ours(conditions)
+        images.append(theirs(conditions))
+    row = _statistics(theirs.times_ms["whole"])
+    for column, part in (("times_ours", "whole"), ("network_times_ours", "network")):
+        row[column] = float(np.median(theirs.times_ms[part]) / np.median(ours.times_ms[part]))
+    return row, images[: len(frames)]
 
 
 def _wait_for_quiet() -> None:
@@ -143,7 +179,8 @@ def _statistics(times_ms: Sequence[float]) -> dict[str, float]:
 
 def _compare(
     playback: Playback,
-    kept: dict[str, list[Any]],
+    frames: Sequence[Patch],
+    kept: dict[str, list[np.ndarray]],
     rows: dict[str, dict[str, float]],
     peak_tflops: float | None,
 ) -> dict[str, float]:
@@ -151,9 +188,7 @@ def _compare(
     from gccg_ros_tools.speed.reference import float32_images
 
     generator, settings = playback.pipeline.generator, playback.pipeline.settings
-    references, gflop = float32_images(
-        generator, settings.model_folder, settings.seed, kept.pop("conditions")
-    )
+    references, gflop = float32_images(generator, settings.model_folder, settings.seed, frames)
     covered = generator.manifest.coverage()
     for name, images in kept.items():
         errors = np.subtract(images, references, dtype=np.float32)[:, covered]
@@ -173,7 +208,7 @@ def _text(results: Mapping[str, Any]) -> str:
         f"{results['model']}, steps: {results['steps']}, on {results['backend']}. "
         f"{hardware['cpu']}, {hardware['cores']} cores, {hardware['gpu'] or 'no GPU'}.\n",
         markdown("Stage", results["rows"], _COLUMNS) + "\n",
-        f"{results['frames_per_s']:.1f} frames a second, back to back with no baseline between.",
+        f"{results['frames_per_s']:.1f} frames a second, with the stages overlapped.",
         f"A new process has its first image after {start['first_image_s']:.1f} s, and peaks at "
         f"{start['host_peak_mib']} MiB"
         + f", with {start['gpu_mib']} MiB on the GPU" * bool(start["gpu_mib"])
