@@ -60,6 +60,8 @@ def _tones(sample: Sample, manifest: Manifest) -> Tones:
     layers[..., codes.GROUND_VIEW] = np.where(road, 170, 80)
     layers[..., codes.COVER], layers[..., codes.HEIGHT] = codes.BARE, codes.GROUND_CODE
     image = sample(layers=layers)
-    return Tones(
+    tones = Tones(
         *(image[own].mean(axis=0, dtype=np.float32) for own in (aside < 0.08, aside > 0.22))
     )
+    lay_over(image, read_ground(layers, grid.cell_m), tones, grid.cell_m)  # Loads their kernels.
+    return tones

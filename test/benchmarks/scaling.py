@@ -1,6 +1,6 @@
-"""Time and peak memory of `gccg run` on a drive made ten times as long, as a folder and as a bag.
+"""Time and peak memory of each command, on 30 frames of a drive and on 300, and on a city's map.
 
-python test/benchmarks/scaling.py KITTI_DRIVE [OPTIONS OF gccg run...]
+python test/benchmarks/scaling.py KITTI_DRIVE MAP
 """
 
 import os
@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import rasterio
+from rasterio.windows import Window
 
 GCCG = [sys.executable, "-m", "gccg_ros.cli"]
 
@@ -21,7 +23,7 @@ def lengthened(drive, folder, count):
     for path in [*drive.parent.glob("calib_*.txt"), *drive.glob("calib_*.txt")]:
         (folder / path.name).symlink_to(path)
     times = np.datetime64("2020-01-01T00:00:00", "ns") + np.arange(count) * 10**8
-    for sensor in ("image_02", "velodyne_points"):
+    for sensor in ("image_02", "velodyne_points", "oxts"):
         files = sorted((drive / sensor / "data").iterdir())
         files += files[-2:0:-1]
         (folder / sensor / "data").mkdir(parents=True)
@@ -38,17 +40,45 @@ def measure(*arguments):
         [*GCCG, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"gccg {arguments[0]} failed")
-    return f"{time.perf_counter() - started_s:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB"
+    wall_s, cpu_s = time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime
+    figures = f"{wall_s:.1f} s ({cpu_s:.1f} s of CPU), {usage.ru_maxrss / 1024:.0f} MiB"
+    return figures + ", and it failed" * bool(status)
+
+
+def in_a_city(path, out, side_px=100_000):
+    """The map, in the middle of an empty one."""
+    with rasterio.open(path) as small:
+        moved = small.transform @ rasterio.Affine.translation(-side_px // 2, -side_px // 2)
+        profile = small.profile | {"width": side_px, "height": side_px, "transform": moved}
+        profile |= {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate"}
+        with rasterio.open(out, "w", **profile | {"photometric": "rgb"}, sparse_ok=True) as city:
+            city.write(small.read(), window=Window(side_px // 2, side_px // 2, *small.shape[::-1]))
+    return out
+
+
+def commands(folder, imagery, city, out):
+    bag, pairs, on_map = out / "bag", out / "pairs", ("--map", imagery)
+    return {
+        "convert": ("convert", folder, "--out", bag),
+        "run, a folder": ("run", folder, *on_map, "--out", out / "run"),
+        "run, a bag, 20 km of map": ("run", bag, "--map", city, "--out", out / "run"),
+        "doctor": ("doctor", bag, *on_map),
+        "mosaic": ("mosaic", folder, "--out", out / "mosaic.tif"),
+        "calibrate": ("calibrate", folder, "--out", out / "calibration.yaml"),
+        "prepare": ("prepare", folder, *on_map, "--split", "test", "--out", pairs),
+        "evaluate images": ("evaluate", "images", pairs),
+        "evaluate poses": ("evaluate", "poses", folder, *on_map, "--starts", "2"),
+    }
 
 
 if __name__ == "__main__":
+    drive, imagery = (Path(path).absolute() for path in sys.argv[1:3])
     with tempfile.TemporaryDirectory() as name:
-        for count in (60, 600):
-            folder = lengthened(Path(sys.argv[1]).absolute(), Path(name) / f"drive{count}", count)
-            bag, out = Path(name) / f"bag{count}", Path(name) / "out"
-            measure("convert", folder, "--out", bag)
-            for kind, source in (("folder", folder), ("bag", bag)):
-                figures = measure("run", source, "--out", out, *sys.argv[2:])
-                print(f"{count} frames, {kind}: {figures}", flush=True)
+        city = in_a_city(imagery, Path(name) / "city.tif")
+        print(f"imagine: {measure('imagine', 'houses', '--out', Path(name) / 'imagined.png')}")
+        for count in (30, 300):
+            folder = lengthened(drive, Path(name) / f"drive{count}", count)
+            for title, arguments in commands(
+                folder, imagery, city, Path(name) / f"{count}"
+            ).items():
+                print(f"{title}, {count} frames: {measure(*arguments)}", flush=True)

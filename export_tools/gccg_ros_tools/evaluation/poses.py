@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from gccg_ros.ahead import ahead
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.fusion.settings import FusionSettings
 from gccg_ros.geometry import rigid
@@ -22,7 +23,7 @@ from gccg_ros.matching.map_features import MapFeatures
 from gccg_ros.matching.matcher import Matcher
 from gccg_ros.matching.search import Search
 from gccg_ros.pipeline import Pipeline, Result
-from gccg_ros.recordings.source import Source
+from gccg_ros.recordings.source import Entry, Source
 from gccg_ros_tools.evaluation.pose_scores import PoseError, pose_error, summarise
 from gccg_ros_tools.pairs.benchmark import Row
 
@@ -52,16 +53,20 @@ def results(
     pipeline: Pipeline, source: Source, frames: range, alone: bool = False
 ) -> Iterator[tuple[int, Result]]:
     """`alone` takes each frame as if it were the first."""
-    pipeline.reset()
-    for entry in tqdm(source.entries(frames), total=source.count(frames), disable=None):
+
+    def process(entry: Entry) -> tuple[int, Result] | None:
         try:
-            result = pipeline.process(entry.load())
+            return entry.number, pipeline.process(entry.load())
         except FrameError as error:
             _log.warning("Frame %d skipped: %s", entry.number, error)
-            continue
-        if alone:
-            pipeline.reset()
-        yield entry.number, result
+            return None
+        finally:
+            if alone:
+                pipeline.reset()
+
+    pipeline.reset()
+    entries = tqdm(source.entries(frames), total=source.count(frames), disable=None)
+    return filter(None, ahead(process, entries))
 
 
 def started(
