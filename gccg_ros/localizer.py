@@ -29,7 +29,7 @@ from gccg_ros.motion.trajectory import (
 )
 from gccg_ros.sensors.frame import GnssFix
 from gccg_ros.settings import parse_numbers
-from gccg_ros.surveyor import Observation
+from gccg_ros.surveyor import Observation, Progress
 
 _SHARED_ERROR = np.diag([0.07, 0.07, math.radians(0.1)]) ** 2
 """What every match of a drive has in common, such as the calibration's."""
@@ -76,6 +76,7 @@ class Localizer:
         self._matcher, self.imagery, self._settings = matcher, imagery, settings
         self._background = BackgroundSearch() if live else None
         self._pending: deque[Start] = deque(maxlen=1)
+        self._offered: deque[tuple[Observation, Overhead]] = deque(maxlen=1)
         self._gnss: deque[GnssFix] = deque(maxlen=200)
         self._used: Start | None = None
         self._start_checksums: list[int] = []
@@ -119,20 +120,31 @@ class Localizer:
 
     def locate(self, observation: Observation, overhead: Overhead) -> Fix | None:
         """None while there is no start."""
-        odometry = observation.odometry
-        self._follow(observation)
+        self.offer(observation, overhead)
+        return self.follow(observation)
+
+    def offer(self, observation: Observation, overhead: Overhead) -> None:
+        """From any thread: a survey, if it has one, for the next `follow` to match."""
+        if observation.survey is not None:
+            self._offered.append((observation, overhead))
+
+    def follow(self, progress: Progress) -> Fix | None:
+        """The pose at that frame, whose layers need not be there yet."""
+        odometry = progress.odometry
+        self._extend_trajectory(progress)
         if self._pending:
-            self._begin_track(self._pending.popleft(), observation)
+            self._begin_track(self._pending.popleft(), progress)
         if self.tracker is not None:
             self.tracker.predict(odometry)
         while self._gnss and not 0 < self._gnss[0].stamp_ns - odometry.stamp_ns < SAME_CLOCK_NS:
             self._use_gnss(self._gnss.popleft(), odometry)
         if (tracker := self.tracker) is None:
+            self._offered.clear()
             return None
         if len(self._start_checksums) < _START_FRAMES:
-            self._start_checksums.append(observation.checksum)
-        self._match(tracker, observation, overhead)
-        self.last = self._fix(tracker, observation)
+            self._start_checksums.append(progress.checksum)
+        self._match(tracker, progress)
+        self.last = self._fix(tracker, progress)
         return self.last
 
     def coast(self, stamp_ns: int) -> tuple[GeoPose, np.ndarray] | None:
@@ -143,27 +155,33 @@ class Localizer:
             return start.pose, self._covariance(start) + unknown_motion(since_s)
         return self.last.coasted(stamp_ns) if self.last else None
 
-    def _match(self, tracker: Tracker, observation: Observation, overhead: Overhead) -> None:
+    def _match(self, tracker: Tracker, now: Progress) -> None:
         if (background := self._background) is not None:
             background.deliver(tracker, self._epoch)
-        # The course will tell the heading far sooner than a search of all headings would.
-        awaited = self._on_course and abs(observation.stamp_ns - self._gnss_ns) < _FRESH_NS
-        put_off = observation.calibration_bad or awaited or (background and background.busy)
-        if observation.survey is None or put_off or not (search := tracker.search()):
+        if not self._offered or (background and background.busy):
             return
-        patches = observation.survey, observation.conditions, overhead
-        place = observation.odometry.odom_from_base, self._map, search
+        seen, overhead = self._offered.popleft()
+        # A survey holds for other frames, unless the odometry has slipped in between.
+        slip_m = abs(now.odometry.slip_m - seen.odometry.slip_m)
+        holds = seen.epoch == now.epoch and slip_m < MAX_SLIP_M
+        # The course will tell the heading far sooner than a search of all headings would.
+        awaited = self._on_course and abs(now.stamp_ns - self._gnss_ns) < _FRESH_NS
+        if not holds or now.calibration_bad or awaited or not (search := tracker.search()):
+            return
+        assert seen.survey is not None
+        patches = seen.survey, seen.conditions, overhead
+        place = now.odometry.odom_from_base, self._map, search
         find = functools.partial(self._matcher.match, *patches, *place)
         if background is None:
             tracker.update(find())
         else:
             background.begin(find, tracker, self._epoch)
 
-    def _follow(self, observation: Observation) -> None:
-        last, odometry = self._trajectory.newest, observation.odometry
-        anew = observation.epoch != self._epoch
+    def _extend_trajectory(self, progress: Progress) -> None:
+        last, odometry = self._trajectory.newest, progress.odometry
+        anew = progress.epoch != self._epoch
         if anew or (last is not None and odometry.stamp_ns <= last.stamp_ns):
-            self._trajectory, self._epoch = Trajectory(), observation.epoch
+            self._trajectory, self._epoch = Trajectory(), progress.epoch
             self._course, self._course_slip_m = Course(), odometry.slip_m
         self._trajectory.add(odometry)
         if last is None or self.tracker is None:
@@ -175,11 +193,11 @@ class Localizer:
             gap_s = abs(odometry.stamp_ns - last.stamp_ns) * 1e-9 + 0.1
             self.tracker.bridge(unknown_motion(gap_s), odometry)
             # Only the very same scan shows that a recording has begun again.
-            if self._used and not self._pending and observation.checksum in self._start_checksums:
+            if self._used and not self._pending and progress.checksum in self._start_checksums:
                 self._pending.append(self._used)
 
-    def _begin_track(self, start: Start, observation: Observation) -> None:
-        now = observation.odometry
+    def _begin_track(self, start: Start, progress: Progress) -> None:
+        now = progress.odometry
         stamp_ns = now.stamp_ns if start.stamp_ns is None else min(start.stamp_ns, now.stamp_ns)
         self._used, self._start_checksums = dataclasses.replace(start, stamp_ns=stamp_ns), []
         self._map, self._on_course = MapFeatures(self.imagery, LocalFrame(start.pose)), False
@@ -187,9 +205,9 @@ class Localizer:
         to_base = rigid.from_planar(0, 0, -start.pose.yaw_rad)[:3, :3]
         covariance = to_base @ self._covariance(start) @ to_base.T
         covariance += unknown_motion((then.stamp_ns - stamp_ns) * 1e-9)
-        missed = start.of_the_drive and observation.began_ns < now.stamp_ns
+        missed = start.of_the_drive and progress.began_ns < now.stamp_ns
         track = Track.on_earth(pose, covariance, self._settings.map_error_m)
-        self.tracker = Tracker(track, Odometry(observation.began_ns) if missed else then)
+        self.tracker = Tracker(track, Odometry(progress.began_ns) if missed else then)
         if missed:  # It is carried along from there, but it may have been meant for here.
             self.tracker.predict(now)
             back = rigid.to_planar(Odometry(0).since(now)[0]) / 2
@@ -236,8 +254,8 @@ class Localizer:
         self.tracker = Tracker(track.placed(fitted), now)
         self._on_course, self._used = yaw_sigma_rad > _ROUGH_YAW_RAD and young, None
 
-    def _fix(self, tracker: Tracker, observation: Observation) -> Fix:
-        now, before = observation.odometry, self._trajectory.at(observation.stamp_ns - 10**8)
+    def _fix(self, tracker: Tracker, progress: Progress) -> Fix:
+        now, before = progress.odometry, self._trajectory.at(progress.stamp_ns - 10**8)
         duration_s, (step, step_covariance) = (
             (now.stamp_ns - before.stamp_ns) * 1e-9,
             now.since(before),
@@ -250,7 +268,7 @@ class Localizer:
         in_imagery, covariance = tracker.estimate(Track.imagery_pose)
         on_the_map = tracker.match is not None or self._map.covers(in_imagery)
         findings = tracker.findings(
-            covariance + added, observation.calibration_bad, observation.lit, on_the_map
+            covariance + added, progress.calibration_bad, progress.lit, on_the_map
         )
         map_from_base, covariance = tracker.estimate(Track.true_pose)
         pose = self.frame.to_earth(map_from_base)
@@ -259,4 +277,4 @@ class Localizer:
         turn = rigid.from_planar(0, 0, pose.yaw_rad)[:3, :3]
         covariance = turn @ (covariance + added + _SHARED_ERROR) @ turn.T
         estimates = twist, twist_covariance, tracker.map_offset_m
-        return Fix(observation.stamp_ns, pose, covariance, judge(findings), findings, *estimates)
+        return Fix(progress.stamp_ns, pose, covariance, judge(findings), findings, *estimates)

@@ -47,19 +47,14 @@ class Motion(Protocol):
 
 
 @dataclass(frozen=True)
-class Observation:
-    """All that the later stages need of a frame."""
+class Progress:
+    """What a pose needs of a frame. It is known as soon as the motion is."""
 
     odometry: Odometry
     epoch: str
     """Names this `odom`. A recording or a node that starts again begins another."""
-    conditions: Patch
-    """CP-RSI, I-RSI and the survey, on the generator's grid."""
-    survey: Patch | None
-    """The whole of it, every few metres."""
-    scans: int
-    """How many are in CP-RSI."""
     lit: bool
+    """Whether a camera showed any ground in the last frame that was surveyed."""
     calibration_bad: bool
     began_ns: int
     """The stamp of the epoch's first frame, whose base frame is the origin of `odom`."""
@@ -70,9 +65,25 @@ class Observation:
     def stamp_ns(self) -> int:
         return self.odometry.stamp_ns
 
+
+@dataclass(frozen=True)
+class Observation(Progress):
+    """All that the later stages need of a frame."""
+
+    conditions: Patch
+    """CP-RSI, I-RSI and the survey, on the generator's grid."""
+    survey: Patch | None
+    """The whole of it, every few metres."""
+    scans: int
+    """How many are in CP-RSI."""
+
     @property
     def base_from_grid(self) -> np.ndarray:
         return rigid.inverse(self.odometry.odom_from_base) @ self.conditions.odom_from_grid
+
+
+Tell = Callable[[Progress], None]
+"""Is called between a frame's motion and its survey."""
 
 
 class Surveyor:
@@ -115,20 +126,18 @@ class Surveyor:
         """What is wrong with the newest frame's sensors."""
         self._begin_epoch()
 
-    def observe(self, frame: Frame) -> Observation:
+    def observe(self, frame: Frame, tell: Tell = lambda _: None) -> Observation:
         """Raises `FrameError` for an unusable frame, which changes nothing."""
-        odometry, survey = self.remember(frame), None
+        odometry, survey = self.remember(frame, tell), None
         if self._patch_is_due(odometry):
             with timed(self.latency_ms, "survey"):
                 survey, self._handed_on = self.survey.patch(), odometry
         with timed(self.latency_ms, "projection"):
             conditions = self.survey.conditions()
-        state = len(self.survey.recent_scans), self.survey.lit, self.calibration.state is State.BAD
-        return Observation(
-            odometry, self._epoch, conditions, survey, *state, self._began_ns, self._checksum
-        )
+        scans, progress = len(self.survey.recent_scans), vars(self._progress(odometry))
+        return Observation(**progress, conditions=conditions, survey=survey, scans=scans)
 
-    def remember(self, frame: Frame) -> Odometry:
+    def remember(self, frame: Frame, tell: Tell = lambda _: None) -> Odometry:
         """Take in a frame whose own pictures are not wanted."""
         self.latency_ms, settings = {}, self._settings
         with timed(self.latency_ms, "odometry"):
@@ -146,6 +155,7 @@ class Surveyor:
             sweep = sweep.emptied() if self._motion.frozen else sweep.deskewed(twist_per_s)
             if self._motion.frozen:
                 self.faults.append("The LiDAR repeats its last sweep. Restart its driver.")
+        tell(self._progress(self._odometry))
         with timed(self.latency_ms, "survey"):
             moved = before is not None and self._odometry.distance_m > before.distance_m
             views = self._views(frame, base_from_grid, moved)
@@ -160,6 +170,10 @@ class Surveyor:
         """With the newest frame, on another thread. Call it once that frame's results are out."""
         if self._settings.check_calibration and self.newest and self._odometry:
             self._monitor.observe(self.newest, self._odometry)
+
+    def _progress(self, odometry: Odometry) -> Progress:
+        state = self.survey.lit, self.calibration.state is State.BAD
+        return Progress(odometry, self._epoch, *state, self._began_ns, self._checksum)
 
     def _anchor(self, frame: Frame) -> np.ndarray:
         """The first camera's pose, even while it is silent; or else one that looks ahead."""

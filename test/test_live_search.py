@@ -38,7 +38,8 @@ def fixes(surveyed, late_frames, elsewhere_at=None):
         true_pose = truth.at(result.observation.stamp_ns)
         if number in (0, elsewhere_at):
             localizer.start(Start(true_pose.offset(500 if number else 8, -8)))
-        yield localizer.locate(result.observation, result.overhead), true_pose, localizer.tracker
+        yield localizer.follow(result.observation), true_pose, localizer.tracker
+        localizer.offer(result.observation, result.overhead)
         begun = localizer._background._begun
         if (age := age + 1 if begun else 0) == late_frames:
             matcher.let_go.release()

@@ -46,7 +46,7 @@ class MapPicture:
         """North up, about the vehicle."""
         map_from_base = self._trail[-1][1]
         centre_m = np.rint(map_from_base[:2, 3] / _GRID.cell_m) * _GRID.cell_m
-        map_from_view = rigid.from_planar(*centre_m, np.pi / 2)
+        map_from_view = rigid.from_euler([*centre_m, 0], np.pi / 2)
         pixel_from_map = np.linalg.inv(rigid.affine(map_from_view) @ _GRID.metres_from_pixel())
         picture = self._imagery(map_from_view, _GRID, cv2.INTER_NEAREST)
         if (survey := self._survey) is not None:
@@ -68,7 +68,7 @@ class MapPicture:
     def _imagery(self, map_from_grid: np.ndarray, grid: Grid, interpolation: int) -> np.ndarray:
         centre_m, localizer = self._trail[-1][1][:2, 3], self._localizer
         if math.dist(centre_m, self._map_from_kept[:2, 3]) > _RENEWED_AFTER_M:
-            map_from_kept = rigid.from_planar(*np.rint(centre_m), np.pi / 2)
+            map_from_kept = rigid.from_euler([*np.rint(centre_m), 0], np.pi / 2)
             rgba = localizer.imagery.crop(localizer.frame, map_from_kept, _KEPT_GRID)
             self._map_from_kept, self._kept = map_from_kept, cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
         kept_from_grid = rigid.inverse(self._map_from_kept) @ map_from_grid

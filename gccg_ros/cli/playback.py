@@ -21,6 +21,7 @@ from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.settings import SourceSettings
 from gccg_ros.recordings.source import Entry
 from gccg_ros.recordings.track import Track
+from gccg_ros.runtime.select import usable_threads
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.settings import parse_frames
 
@@ -52,7 +53,8 @@ class _Step:
 class Playback:
     """Opens what the options of `gccg run` name."""
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, spare_cores: int = 1) -> None:
+        """Unless `threads` is set, the network leaves `spare_cores` to the other stages."""
         settings, self.frames = (
             settings_from(arguments, RunSettings()),
             parse_frames(arguments.frames),
@@ -62,7 +64,8 @@ class Playback:
                 "A start is for localization, which needs aerial imagery. Add --map PATH."
             )
         self.source = open_source(arguments.source, settings, bool(arguments.prior_offset))
-        self.pipeline = Pipeline(settings)
+        threads = settings.threads or max(usable_threads() - spare_cores, 1)
+        self.pipeline = Pipeline(settings.updated({"threads": threads}))
         self.imagery = open_map(settings.map, self.source.tile_centres) if settings.map else None
         self._given = Start.parse(arguments.start, "--start") if arguments.start else None
         self._offset = None
@@ -146,14 +149,14 @@ class Playback:
 
     def _generate(self, step: _Step) -> _Step:
         with step.noting_errors():
-            step.generated = step.surveyed and self.pipeline.generate(step.surveyed)
+            step.generated = self.pipeline.generate(step.surveyed) if step.surveyed else None
         return step
 
     def _locate(self, step: _Step) -> Result | None:
         if step.frame is not None:
             self.pipeline.hear(step.frame)
         with step.noting_errors():
-            return step.generated and self.pipeline.locate(step.generated)
+            return self.pipeline.locate(step.generated) if step.generated else None
         return None
 
     def _check_place(self, result: Result | None) -> None:

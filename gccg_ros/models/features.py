@@ -9,8 +9,6 @@ from gccg_ros.survey import layers as codes
 WIDTHS = {"projections": (8, 5), "survey": (10, 5)}
 ALOFT_WIDTH = 5
 _BLACK_LEVEL = 10
-_OPPONENT = ((0.33, 0.33, 0.33), (-2.5, 5.0, -2.5), (1.0, 0.0, -1.0))
-"""Brightness, green and warmth, from the logarithms of RGB. Shade changes the green least."""
 
 
 def of_survey(layers: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,8 +41,17 @@ def of_survey(layers: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _opponent(rgb: Tensor) -> Tensor:
-    logarithms = ((rgb + _BLACK_LEVEL) / 128).log()
-    return functional.conv2d(logarithms, logarithms.new_tensor(_OPPONENT)[..., None, None])
+    """Brightness, green and warmth, from the logarithms of RGB. Shade changes the green least."""
+    red, green, blue = (_log((each + _BLACK_LEVEL) / 128) for each in rgb.split(1, dim=1))
+    return torch.cat([0.33 * (red + green + blue), 5 * green - 2.5 * (red + blue), red - blue], 1)
+
+
+def _log(values: Tensor) -> Tensor:
+    """Within 0.0001 from 0.07 to 14. OpenVINO's own is not vectorised, and would cost a tenth."""
+    root = values.sqrt().sqrt()
+    ratio = (root - 1) / (root + 1)
+    square = ratio * ratio
+    return ratio * (8 + square * (8 / 3 + square * 1.7))
 
 
 def of_projections(layers: Tensor) -> tuple[Tensor, Tensor]:

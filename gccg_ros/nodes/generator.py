@@ -5,12 +5,14 @@ import dataclasses
 from nav_msgs.msg import MapMetaData
 from sensor_msgs.msg import Image, PointCloud2
 
+from gccg_ros.errors import FrameError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.handover import Handover
 from gccg_ros.nodes.hop import HopInput, HopOutput
 from gccg_ros.nodes.settings import GeneratorSettings
+from gccg_ros.surveyor import Observation
 
 
 class GeneratorNode(BaseNode[GeneratorSettings]):
@@ -38,6 +40,8 @@ class GeneratorNode(BaseNode[GeneratorSettings]):
         super().close()
 
     def _generate(self, handover: Handover) -> None:
+        if not isinstance(handover.observation, Observation):
+            raise FrameError("conditions does not carry a synchronizer's layers. Remap it.")
         overhead = self._generator.generate(handover.observation.conditions)
         head = wire.header(overhead.stamp_ns, handover.grid_frame)
         if self.input.is_obsolete(handover):

@@ -12,25 +12,29 @@ from gccg_ros.errors import FrameError
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.geometry.patch import Layout, Patch
 from gccg_ros.motion.trajectory import Odometry
-from gccg_ros.surveyor import Observation
+from gccg_ros.surveyor import Observation, Progress
 
-FORMAT = "gccg_ros handover 1"
+FORMAT = "gccg_ros handover 2"
 _MAX_BYTES = 1 << 28
-_PLAIN = ("epoch", "scans", "lit", "calibration_bad", "began_ns", "checksum")
+_PLAIN = ("epoch", "lit", "calibration_bad", "began_ns", "checksum")
 
 
 @dataclass(frozen=True)
 class Handover:
     base_frame: str
     grid_frame: str
-    observation: Observation
+    observation: Progress
+    """An `Observation`, except on `conditions/motion`."""
     overhead: Overhead | None = None
 
 
 def pack(handover: Handover) -> bytes:
     """One LZ4 frame: a line of JSON, then the uint8 arrays that it describes."""
     observation, overhead = handover.observation, handover.overhead
-    patches = [patch for patch in (observation.conditions, observation.survey) if patch]
+    patches, scans = [], 0
+    if isinstance(observation, Observation):
+        patches = [patch for patch in (observation.conditions, observation.survey) if patch]
+        scans = observation.scans
     description = {
         "frames": [handover.base_frame, handover.grid_frame],
         "odometry": vars(observation.odometry),
@@ -38,6 +42,7 @@ def pack(handover: Handover) -> bytes:
         "patches": [
             [p.stamp_ns, p.layout.model_dump(), p.names, p.odom_from_grid] for p in patches
         ],
+        "scans": scans,
         "generated": overhead is not None,
     }
     arrays = [patch.layers for patch in patches] + (
@@ -71,16 +76,19 @@ def _read(stream: io.BytesIO) -> Handover:
     description = json.loads(stream.readline())
     values = description["odometry"]
     matrices = {name: np.array(values[name], float) for name in ("odom_from_base", "covariance")}
-    conditions, survey = [*(patch(*each) for each in description["patches"]), None][:2]
-    if conditions is None:
-        raise ValueError("it has no conditions")
     plain = dict(zip(_PLAIN, description["plain"], strict=True))
+    plain["odometry"], (base_frame, grid_frame) = (
+        Odometry(**values | matrices),
+        description["frames"],
+    )
+    if not (patches := [patch(*each) for each in description["patches"]]):
+        return Handover(base_frame, grid_frame, Progress(**plain))
+    conditions, survey = patches[0], next(iter(patches[1:]), None)
     observation = Observation(
-        Odometry(**values | matrices), conditions=conditions, survey=survey, **plain
+        **plain, conditions=conditions, survey=survey, scans=description["scans"]
     )
     overhead, grid = None, conditions.grid
     if description["generated"]:
         image, mask = array(grid.size_px, grid.size_px, 3), array(grid.size_px, grid.size_px)
         overhead = Overhead(observation.stamp_ns, grid, image, mask)
-    base_frame, grid_frame = description["frames"]
     return Handover(base_frame, grid_frame, observation, overhead)

@@ -13,6 +13,7 @@ from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.handover import FORMAT, Handover, pack, unpack
 from gccg_ros.nodes.subscription import MatchedSubscription
 from gccg_ros.nodes.worker import NewestWorker
+from gccg_ros.surveyor import Observation
 
 
 class HopInput:
@@ -63,6 +64,8 @@ class HopInput:
 def _keeping_the_survey(dropped: Handover, newest: Handover) -> Handover:
     """Only some frames carry the survey. It holds for a later one, unless the odometry slipped."""
     old, new = dropped.observation, newest.observation
+    if not (isinstance(old, Observation) and isinstance(new, Observation)):
+        return newest
     if new.survey or (old.epoch, old.odometry.slip_m) != (new.epoch, new.odometry.slip_m):
         return newest
     return dataclasses.replace(newest, observation=dataclasses.replace(new, survey=old.survey))

@@ -16,6 +16,7 @@ from gccg_ros.nodes.hop import HopInput
 from gccg_ros.nodes.map_outputs import MapOutputs
 from gccg_ros.nodes.settings import LocalizerSettings
 from gccg_ros.nodes.start_inputs import StartInputs
+from gccg_ros.surveyor import Observation
 
 _FIRST_SEARCH_M = 100.0
 """A pose that has not been found within this way counts as lost."""
@@ -33,10 +34,12 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         transforms = HeardTransforms(self)
         self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)
         self._starts = StartInputs(self, self._localizer, self._map, transforms)
-        self.input = HopInput(self, "overhead/layers", self._locate)
+        self.input = HopInput(self, "overhead/layers", self._offer)
+        self.motion = HopInput(self, "conditions/motion", self._locate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
-        values, problems = self.input.inspect()
+        values, problems = self.motion.inspect()
+        problems += self.input.inspect()[1]
         if self._localizer.waiting:
             problems.append("There is no start. Set `start`, or publish initialpose or GNSS fixes.")
         if self._starts.gnss.received:  # The map carries on without it, so that is no fault.
@@ -54,15 +57,19 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
 
     def close(self) -> None:
         self.input.close()
+        self.motion.close()
         super().close()
+
+    def _offer(self, handover: Handover) -> None:
+        if handover.overhead is None or not isinstance(handover.observation, Observation):
+            raise FrameError("overhead/layers does not come from a generator. Remap it.")
+        self._localizer.offer(handover.observation, handover.overhead)
 
     def _locate(self, handover: Handover) -> None:
         try:
-            if handover.overhead is None:
-                raise FrameError("overhead/layers does not come from a generator. Remap it.")
             self._starts.base_frame = handover.base_frame
-            self._last = fix = self._localizer.locate(handover.observation, handover.overhead)
-            if fix is not None and self._map.frame and not self.input.is_obsolete(handover):
+            self._last = fix = self._localizer.follow(handover.observation)
+            if fix is not None and self._map.frame and not self.motion.is_obsolete(handover):
                 self._outputs.publish(fix, self._map.frame, handover.base_frame)
                 self._map.vehicle, counts = fix.pose, self.health.counts
                 counts["published"] += fix.accepted

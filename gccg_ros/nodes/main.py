@@ -66,6 +66,8 @@ def _run(*names: str) -> int:
             nodes = [stack.enter_context(contextlib.closing(c(**options))) for c in classes[::-1]]
             for later, earlier in itertools.pairwise(nodes):
                 earlier.output.receiver = later.input
+            if "localizer" in names[1:]:
+                nodes[-1].motion.receiver = nodes[0].motion
             _spin(rclpy.get_global_executor(), nodes)
     except KeyboardInterrupt:
         pass

@@ -1,9 +1,11 @@
 """Gathers the sensors' readings, surveys the surroundings, and publishes CP-RSI and I-RSI."""
 
+import functools
 import time
 
+import numpy as np
 from sensor_msgs.msg import Image
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Header
 
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
@@ -14,7 +16,7 @@ from gccg_ros.nodes.settings import SynchronizerSettings
 from gccg_ros.nodes.worker import NewestWorker
 from gccg_ros.sensors.assembler import Assembled
 from gccg_ros.survey.layers import CP_RGB, I_RGB
-from gccg_ros.surveyor import Observation, Surveyor, warm_up
+from gccg_ros.surveyor import Observation, Progress, Surveyor, warm_up
 from tf2_msgs.msg import TFMessage
 
 
@@ -28,6 +30,7 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
         )
         self._last: dict[str, object] = {}
         self.output = HopOutput(self, "conditions")
+        self.motion = HopOutput(self, "conditions/motion")
         self._cp_rsi = self.create_publisher(Image, "cp_rsi", 2)
         self._i_rsi = self.create_publisher(Image, "i_rsi", 2)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
@@ -50,8 +53,10 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
 
     def _observe(self, assembled: Assembled) -> None:
         started_s = time.perf_counter()
-        observation = self._surveyor.observe(assembled.decode())
-        if assembled.restarts != self._inputs.assembler.pairer.restarts:
+        observation = self._surveyor.observe(
+            assembled.decode(), functools.partial(self._publish_motion, assembled)
+        )
+        if self._is_obsolete(assembled):
             self.health.counts["discarded at a time restart"] += 1
             return
         self._publish(observation, assembled.base_frame)
@@ -65,15 +70,27 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
             self._calibration.publish(Bool(data=self._told_bad))
         self._surveyor.check_calibration()
 
+    def _is_obsolete(self, assembled: Assembled) -> bool:
+        return assembled.restarts != self._inputs.assembler.pairer.restarts
+
+    def _publish_motion(self, assembled: Assembled, progress: Progress) -> None:
+        """At once, so that the pose waits for neither the survey nor the picture."""
+        settings, base_frame = self.settings, assembled.base_frame
+        if self._is_obsolete(assembled):
+            return
+        if settings.publish_odometry:
+            head = wire.header(progress.stamp_ns, settings.odom_frame)
+            self._publish_link(head, base_frame, progress.odometry.odom_from_base)
+        self.motion.send(Handover(base_frame, settings.grid_frame, progress))
+
+    def _publish_link(self, head: Header, child: str, parent_from_child: np.ndarray) -> None:
+        transform = wire.transform_message(head, child, parent_from_child)
+        self._tf.publish(TFMessage(transforms=[transform]))
+
     def _publish(self, observation: Observation, base_frame: str) -> None:
         settings, stamp_ns = self.settings, observation.stamp_ns
-        links = [(base_frame, settings.grid_frame, observation.base_from_grid)]
-        if settings.publish_odometry:
-            links.insert(0, (settings.odom_frame, base_frame, observation.odometry.odom_from_base))
-        transforms = [
-            wire.transform_message(wire.header(stamp_ns, a), b, pose) for a, b, pose in links
-        ]
-        self._tf.publish(TFMessage(transforms=transforms))
+        head = wire.header(stamp_ns, base_frame)
+        self._publish_link(head, settings.grid_frame, observation.base_from_grid)
         self.output.send(Handover(base_frame, settings.grid_frame, observation))
         head, layers = wire.header(stamp_ns, settings.grid_frame), observation.conditions.layers
         wire.publish_if_wanted(self._cp_rsi, layers[..., CP_RGB], head)

@@ -67,7 +67,7 @@ def _open(
             f"the model has no ONNX graphs; run 'gccg export {folder} --out DIR'"
         )
     graphs = {g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS}
-    threads = settings.threads or min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    threads = settings.threads or usable_threads()
     if name == "openvino":
         return OpenVinoBackend(graphs, manifest.fingerprint(), chosen, threads)
     if name == "onnx":  # Some builds abort on import, which must not cost TensorRT its turn.
@@ -76,6 +76,10 @@ def _open(
         return OnnxBackend(graphs, device, precision, threads)
     trt, cuda = _module("tensorrt", "gpu"), _module("cuda.bindings.runtime", "gpu")
     return TensorRtBackend(trt, cuda, graphs, manifest.fingerprint(), precision, report)
+
+
+def usable_threads() -> int:
+    return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
 
 
 def _open_torch(folder: Path, manifest: BaseManifest, device: str, precision: Precision) -> Backend:

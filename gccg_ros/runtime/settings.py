@@ -23,5 +23,6 @@ class BackendSettings(Settings):
         default=0,
         ge=0,
         le=256,
-        description="CPU threads of OpenVINO and ONNX Runtime; 0 for one a core, up to 8.",
+        description="CPU threads of OpenVINO and ONNX Runtime; 0 for one a core, up to 8. "
+        "`gccg run` then leaves one core to its other stages.",
     )

@@ -51,7 +51,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
     # Before this process holds a model too. The first start fills the engines' cache.
     settings_json = settings_from(arguments, RunSettings()).model_dump_json()
     _, start = (cold_start(arguments.source, settings_json, arguments.frames) for _ in range(2))
-    playback = Playback(arguments)
+    playback = Playback(arguments, spare_cores=0)
     generator, settings = playback.pipeline.generator, playback.pipeline.settings
     if generator.manifest.text_encoder is not None:
         raise GccgError("A prompt costs no time a frame. Time the model that this was tuned from.")
@@ -113,7 +113,7 @@ def _stage_times(
     playback: Playback, entries: Sequence[Entry], rounds: int
 ) -> tuple[dict[str, list[float]], list[Result]]:
     """Of one frame at a time. Also the last round's results."""
-    times_ms, results = defaultdict(list), []
+    times_ms, results = defaultdict(list), list[Result]()
     for _ in range(rounds):
         results = []
         for *_, result in playback.play(entries=entries, overlap=False):

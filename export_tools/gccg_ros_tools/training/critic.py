@@ -93,7 +93,7 @@ class Heads(nn.Module):
     def __init__(self, widths: list[int], classes: int) -> None:
         super().__init__()
         # The frozen features overlook fine regular patterns, which the heads on pixels see.
-        layers = [((3, 8, 4), (48, 3, 2))]
+        layers: list[Sequence[tuple[int, int, int]]] = [((3, 8, 4), (48, 3, 2))]
         layers += [((3, 4, 2), (24, 4, 2), (48, 4, 2), (96, 4, 2))] * (classes > 1)
         layers += [((width, 1, 1), (48, 3, 2)) for width in widths]
         self.heads = nn.ModuleList(_head(own, classes) for own in layers)
