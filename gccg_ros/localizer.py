@@ -92,6 +92,10 @@ class Localizer:
         return self.tracker is None and not (self._pending or self._gnss)
 
     @property
+    def searching(self) -> bool:
+        return self._background is not None and self._background.busy
+
+    @property
     def newest_ns(self) -> int | None:
         return newest.stamp_ns if (newest := self._trajectory.newest) else None
 
@@ -156,9 +160,8 @@ class Localizer:
         return self.last.coasted(stamp_ns) if self.last else None
 
     def _match(self, tracker: Tracker, now: Progress) -> None:
-        if (background := self._background) is not None:
-            background.deliver(tracker, self._epoch)
-        if not self._offered or (background and background.busy):
+        background = self._background
+        if (background and not background.deliver(tracker, self._epoch)) or not self._offered:
             return
         seen, overhead = self._offered.popleft()
         # A survey holds for other frames, unless the odometry has slipped in between.

@@ -270,6 +270,7 @@ def test_the_localizer_starts_from_one_fix_without_a_heading_or_from_initialpose
     def step(frame):
         ros.send(frame)
         ros.until(lambda: ros.status("localizer")["stamp (ns)"] == str(frame.stamp_ns))
+        ros.until(lambda: ros.status("localizer")["searching"] == "False")
 
     for frame in map(drive.frame, range(0, 78, 2)):
         step(frame)

@@ -23,19 +23,21 @@ class BackgroundSearch:
 
     @property
     def busy(self) -> bool:
-        return self._begun is not None
+        return (begun := self._begun) is not None and not begun[0].done()
 
     def begin(self, find: Callable[[], Match], tracker: Tracker, epoch: str) -> None:
         self._begun = self._thread.submit(_judged, find), tracker, epoch, tracker.odometry
 
-    def deliver(self, tracker: Tracker, epoch: str) -> None:
-        """Update the tracker if the search has ended, and the way since its frame is known."""
-        if self._begun is None or not self._begun[0].done():
-            return
+    def deliver(self, tracker: Tracker, epoch: str) -> bool:
+        """Whether no search is left. One that has ended updates the tracker, if the way since its
+        frame is known."""
+        if self._begun is None or self.busy:
+            return self._begun is None
         (future, own_tracker, own_epoch, then), self._begun = self._begun, None
         match, now = future.result(), tracker.odometry
         if own_tracker is tracker and own_epoch == epoch and now.slip_m - then.slip_m < MAX_SLIP_M:
             tracker.update(_carried(match, *now.since(then)))
+        return True
 
 
 def _judged(find: Callable[[], Match]) -> Match:

@@ -46,7 +46,7 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
             problems.append(self._starts.gnss.silence())
         if (fix := self._last) is not None and (tracker := self._localizer.tracker) is not None:
             values |= {"stamp (ns)": fix.stamp_ns, "reason": fix.reason.value}
-            values |= dataclasses.asdict(fix.findings)
+            values |= dataclasses.asdict(fix.findings) | {"searching": self._localizer.searching}
             values["map offset east, north (m)"] = fix.map_offset_m.round(2).tolist()
             if not fix.accepted:
                 lost = self.health.counts["published"] or tracker.way_m > _FIRST_SEARCH_M

@@ -96,10 +96,13 @@ class Heads(nn.Module):
         layers: list[Sequence[tuple[int, int, int]]] = [((3, 8, 4), (48, 3, 2))]
         layers += [((3, 4, 2), (24, 4, 2), (48, 4, 2), (96, 4, 2))] * (classes > 1)
         layers += [((width, 1, 1), (48, 3, 2)) for width in widths]
+        self._by_class = classes > 1
         self.heads = nn.ModuleList(_head(own, classes) for own in layers)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         image, *hidden = features
+        if self._by_class:  # Or one glaring spot would outweigh all the patch about it.
+            hidden = [x * (x.square().mean(dim=1, keepdim=True) + 1e-3).rsqrt() / 2 for x in hidden]
         inputs = [image * 3] * (len(self.heads) - len(hidden)) + hidden
         return [head(x) for head, x in zip(self.heads, inputs, strict=True)]
 

@@ -27,7 +27,8 @@ from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading, read
 from gccg_ros_tools.training.settings import DistillSettings
 
-_TEACHER_TIMESTEPS, _USUAL_GRAIN = (100, 600), 0.1
+_TEACHER_TIMESTEPS = 100, 600
+_USUAL_GRAIN, _USUAL_TINT, _GLARE = 0.13, 0.015, 15.0
 
 
 class Distillation:
@@ -137,9 +138,10 @@ def _off_tone(image: Tensor, reading: Reading) -> Tensor | float:
 
 
 def specks(image: Tensor) -> Tensor:
-    """How far single pixels stand out from their neighbours, beyond what photos commonly do."""
+    """How far single pixels stand out, in brightness or tint, beyond what photos commonly do."""
     apart = image[..., 1:-1, 1:-1] - functional.avg_pool2d(image, 3, 1)
-    return (apart.abs() - _USUAL_GRAIN).relu().mean()
+    excess, tint = (apart.abs() - _USUAL_GRAIN).relu(), apart - apart.mean(dim=1, keepdim=True)
+    return (excess + _GLARE * excess.square() + (tint.abs() - _USUAL_TINT).relu()).mean()
 
 
 def sharpness(image: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from diffusers import UNet2DConditionModel
 from torch import Tensor
 from torch.nn import functional
 
-_STRETCH_CELLS = 6
+_STRETCH_CELLS, _LINE_SHARE = 6, 0.3
 
 
 def lattice(image: Tensor, patch_px: int) -> Tensor:
@@ -13,9 +13,10 @@ def lattice(image: Tensor, patch_px: int) -> Tensor:
     phases = functional.pixel_unshuffle(image, patch_px)
     repeated = functional.avg_pool2d(phases, _STRETCH_CELLS, ceil_mode=True)
     cell = repeated.unflatten(1, (-1, patch_px, patch_px))
-    # Lines along the rows or columns are left out: a road makes those too.
-    cell = cell - cell.mean(dim=2, keepdim=True)
-    return (cell - cell.mean(dim=3, keepdim=True)).abs().mean()
+    of_rows, of_columns = cell.mean(dim=3, keepdim=True), cell.mean(dim=2, keepdim=True)
+    # Lines along the rows or columns count less: a road makes those too.
+    lines = of_rows + of_columns - 2 * (level := of_rows.mean(dim=2, keepdim=True))
+    return (cell - level - lines).abs().mean() + _LINE_SHARE * lines.abs().mean()
 
 
 @torch.no_grad()
