@@ -92,7 +92,7 @@ def test_a_scan_that_fits_nothing_is_bridged_and_clears_nothing(street):
 
 def test_a_short_gap_is_registered_and_a_long_one_widens_the_covariance(street):
     found, sigma = travelled(surveyed([*street[:6], *street[13:16]])[1])
-    assert found[0] == pytest.approx(15, abs=0.1) and sigma[0] < 0.3
+    assert found[0] == pytest.approx(15, abs=0.1) and sigma[0] < 0.1
     found, sigma = travelled(surveyed([*street[:4], *street[23:]])[1])
     assert found[0] == pytest.approx(25, abs=1) and 3 < sigma[0] < 10
 

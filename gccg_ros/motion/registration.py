@@ -1,6 +1,6 @@
-"""One scan laid on another. Point-to-plane ICP proposes the pose; upright things judge it.
+"""One scan laid on another. GICP proposes the pose, and the upright things say what it is worth.
 
-ICP alone cannot be trusted for that: the beams draw the same pattern on ground and walls
+GICP alone cannot be trusted for that: the beams draw the same pattern on ground and walls
 wherever the vehicle is, so two scans always fit well at standstill.
 """
 
@@ -34,15 +34,9 @@ class Cloud:
     """In a frame at the LiDAR, with z normal to the ground."""
 
     points: small_gicp.PointCloud
+    tree: small_gicp.KdTree
     columns_m: np.ndarray
     wide: np.ndarray
-
-    @functools.cached_property
-    def tree(self) -> small_gicp.KdTree:
-        """With it the points get their normals. Only a target of a registration needs them."""
-        tree = small_gicp.KdTree(self.points)
-        small_gicp.estimate_normals(self.points, tree, num_neighbors=10)
-        return tree
 
     @functools.cached_property
     def plan(self) -> np.ndarray:
@@ -71,18 +65,16 @@ def thinned(points_m: np.ndarray) -> Cloud | None:
     means_m = _voxel_means(points_m)
     if len(means_m) < _MIN_POINTS:
         return None
-    return Cloud(small_gicp.PointCloud(means_m), *_upright_columns(points_m))
+    points = small_gicp.PointCloud(means_m)
+    tree = small_gicp.KdTree(points)
+    small_gicp.estimate_covariances(points, tree, num_neighbors=10)
+    return Cloud(points, tree, *_upright_columns(points_m))
 
 
 def register(target: Cloud, source: Cloud, guesses: Sequence[np.ndarray]) -> Registration | None:
     """The best fit from any of the guesses of `target_from_source`, or None if none fits."""
     align = functools.partial(
-        small_gicp.align,
-        target.points,
-        source.points,
-        target.tree,
-        translation_epsilon=5e-3,
-        registration_type="PLANE_ICP",
+        small_gicp.align, target.points, source.points, target.tree, translation_epsilon=5e-3
     )
     columns_m = source.columns_m[:, source.wide]
 
