@@ -24,7 +24,7 @@ TOPICS = {
 SETTINGS = {
     "model": "A model folder, or a shipped model's name.",
     "view": "forward or surround.",
-    "backend": "auto, tensorrt, onnx or torch.",
+    "backend": "auto, tensorrt, openvino, onnx or torch.",
     "base_frame": "The vehicle's frame, with z up.",
     "map": "Aerial imagery. With it, the localizer starts.",
     "start": "LAT,LON,YAW_DEG or LAT,LON: the vehicle's rough pose.",

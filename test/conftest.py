@@ -97,6 +97,16 @@ def small_model(small_pairs, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def critic_network(tmp_path_factory):
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    sizes = {"embedding_size": 8, "hidden_sizes": [8, 8, 8], "depths": [1, 1, 1]}
+    folder = tmp_path_factory.mktemp("critic")
+    ResNetForImageClassification(ResNetConfig(layer_type="basic", **sizes)).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def base(tmp_path_factory):
     from tiny_stable_diffusion import write_pipeline
 

@@ -9,7 +9,8 @@ from gccg_ros.files import read_rgb
 from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
 from gccg_ros.runtime.manifest import read_manifest
-from gccg_ros.survey.layers import CONDITION_LAYERS
+from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEYED_LAYERS
+from gccg_ros_tools.pairs import prepare
 from gccg_ros_tools.pairs.store import PairSet
 from support import ROOT, SMALL, difference, gccg, picture, refusal, summary
 from world import World, houses, surveyed
@@ -18,12 +19,26 @@ STORED = ROOT / "test/format_1"
 
 
 def test_a_stored_model_draws_the_same_picture_of_a_stored_pair():
-    pairs, generator = (
-        PairSet(STORED / "pairs", "train"),
-        Generator(GenerationSettings(model=str(STORED / "model"))),
-    )
-    image = generator.generate(pairs.conditions(pairs[0])).image
-    assert difference(image, read_rgb(STORED / "model_on_pair_0.png")).max() <= 1
+    pairs, stored = PairSet(STORED / "pairs", "train"), read_rgb(STORED / "model_on_pair_0.png")
+
+    def drawn(precision):
+        generator = Generator(GenerationSettings(model=str(STORED / "model"), precision=precision))
+        return generator.generate(pairs.conditions(pairs[0])).image
+
+    assert difference(drawn("fp32"), stored).max() <= 1
+    assert np.square(difference(drawn("auto"), stored), dtype=float).mean() < 255**2 / 10**4
+
+
+def test_pairs_and_models_without_the_layers_from_aloft_still_work(drive, tmp_path, monkeypatch):
+    source = (drive, "--map", drive / "aerial.tif", "--set", "grid.size_px=32", "--workers", 1)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(prepare, "ALL_CONDITIONS", CONDITION_LAYERS + SURVEYED_LAYERS)
+        gccg("prepare", *source, "--frames", ":2", "--out", tmp_path / "pairs")
+    gccg("prepare", *source, "--frames", "2:4", "--out", tmp_path / "pairs")
+    gccg("train", tmp_path / "pairs", "--out", tmp_path / "run", "--steps", 1, *SMALL)
+    assert read_manifest(model := tmp_path / "run/model").channels == SURVEYED_LAYERS
+    gccg("run", drive, "--model", model, "--frames", ":1", "--out", tmp_path / "out")
+    assert picture(tmp_path / "out", "overhead", 0).shape == (32, 32, 3)
 
 
 def test_stored_pairs_tune_a_stored_model_which_then_runs_on_a_drive(drive, tmp_path):

@@ -19,7 +19,6 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from transformers import ResNetConfig, ResNetForImageClassification
 
 from gccg_ros.errors import GccgError
 from gccg_ros.files import write_image, write_text
@@ -121,12 +120,10 @@ def test_two_processes_match_one_at_the_same_total_batch(
     assert apart.quantile(0.99) < tolerance
 
 
-def test_a_distilled_model_samples_in_its_own_few_steps(small_model, small_pairs, drive, tmp_path):
-    sizes = {"embedding_size": 8, "hidden_sizes": [8, 8, 8], "depths": [1, 1, 1]}
-    ResNetForImageClassification(ResNetConfig(layer_type="basic", **sizes)).save_pretrained(
-        tmp_path / "critic"
-    )
-    options = ("--steps", 3, "--sampling-steps", 2, "--set", f"critic={tmp_path / 'critic'}")
+def test_a_distilled_model_samples_in_its_own_few_steps(
+    small_model, small_pairs, drive, critic_network, tmp_path
+):
+    options = ("--steps", 3, "--sampling-steps", 2, "--set", f"critic={critic_network}")
     gccg("distill", small_model, small_pairs, "--out", tmp_path / "run", *options)
     student = (
         "run",

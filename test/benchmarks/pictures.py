@@ -29,17 +29,17 @@ SHOWN = 12
 
 
 @torch.no_grad()
-def land_cover(network, conditions):
+def land_cover(network, conditions, channels=GENERATOR_LAYERS):
     if network.land_cover is None:
         return np.zeros(conditions.layers.shape[:2], int)
-    layers = torch.tensor(conditions.select(GENERATOR_LAYERS)).permute(2, 0, 1)[None].float()
+    layers = torch.tensor(conditions.select(channels)).permute(2, 0, 1)[None].float()
     shares = decided(network.land_cover(network.drf(layers)))[0].permute(1, 2, 0).numpy()
     return cv2.resize(shares, conditions.layers.shape[:2]).argmax(axis=2)
 
 
 def measure(path, settings, out):
     pipeline, source = Pipeline(settings), open_source(path, settings)
-    network, _ = load_generator(settings.model_folder)
+    network, manifest = load_generator(settings.model_folder)
     details, spoilt, fronts, strips = [], [], [], []
     for entry in source.entries(range(10**9)):
         try:
@@ -49,7 +49,7 @@ def measure(path, settings, out):
         if pipeline.surveyor.newest is None:
             continue
         conditions, overhead = result.observation.conditions, result.overhead
-        cover = land_cover(network, conditions)
+        cover = land_cover(network, conditions, manifest.channels)
         x_m, y_m = (each.ravel() for each in conditions.grid.cell_centres_m())
         in_first = pipeline.surveyor.newest.view.project(np.array([x_m, y_m, 0 * x_m]))[2]
         details.append(detail_correlation(conditions, overhead, in_first.reshape(cover.shape)))
