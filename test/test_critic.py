@@ -6,7 +6,7 @@ from accelerate.state import AcceleratorState
 
 from gccg_ros.models.build import build_compact
 from gccg_ros_tools.training.critic import Critic
-from gccg_ros_tools.training.lattice import lattice, smooth_upsampling
+from gccg_ros_tools.training.patterns import lattice, smooth_upsampling, spectrum_apart
 
 
 def test_a_pattern_of_the_latents_cells_costs_far_more_than_grain_or_a_line():
@@ -15,6 +15,13 @@ def test_a_pattern_of_the_latents_cells_costs_far_more_than_grain_or_a_line():
     line[..., 41] = 0.5
     repeated = (torch.randn(1, 3, 4, 4) * 0.1).repeat(1, 1, 24, 24)
     assert lattice(repeated, 4) > 4 * max(lattice(grain, 4), lattice(line, 4))
+
+
+def test_a_hatching_is_farther_from_grain_than_other_grain_is():
+    torch.manual_seed(0)
+    grain, other = torch.randn(2, 4, 3, 96, 96) * 0.1
+    hatching = torch.arange(96)[:, None].add(torch.arange(96)).sin().expand_as(grain) * 0.14
+    assert spectrum_apart(hatching, grain, None) > 5 * spectrum_apart(other, grain, None)
 
 
 def test_smoothed_upsampling_turns_a_ramp_into_a_ramp_and_not_into_steps():

@@ -36,7 +36,8 @@ def test_pairs_and_models_without_the_layers_from_aloft_still_work(drive, tmp_pa
         gccg("prepare", *source, "--frames", ":2", "--out", tmp_path / "pairs")
     gccg("prepare", *source, "--frames", "2:4", "--out", tmp_path / "pairs")
     gccg("train", tmp_path / "pairs", "--out", tmp_path / "run", "--steps", 1, *SMALL)
-    assert read_manifest(model := tmp_path / "run/model").channels == SURVEYED_LAYERS
+    model = tmp_path / "run/model"
+    assert read_manifest(model).channels == SURVEYED_LAYERS
     gccg("run", drive, "--model", model, "--frames", ":1", "--out", tmp_path / "out")
     assert picture(tmp_path / "out", "overhead", 0).shape == (32, 32, 3)
 

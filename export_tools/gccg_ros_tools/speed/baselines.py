@@ -1,12 +1,13 @@
 """Other ways to run a generator, with the same weights, size, steps and noise."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gccg_ros.generation.finish import Sample
-from gccg_ros.generation.generator import Generator
+from gccg_ros.runtime.manifest import Diffusion, Manifest, Precision
 from gccg_ros.runtime.sampler import Sampler
 from gccg_ros.runtime.schedule import sampling_timesteps, signal_variance, step_weights
 
@@ -18,32 +19,45 @@ TITLES = {
 }
 
 
-def open_baseline(name: str, generator: Generator, folder: Path, seed: int) -> Sample:
-    """On the generator's device; in float16 if that is, and else in float32."""
-    shape = (1, *generator.diffusion.latent_shape)
-    noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
+@dataclass(frozen=True)
+class Setup:
+    """How our generator runs. It holds none of its memory."""
+
+    folder: Path
+    manifest: Manifest
+    diffusion: Diffusion
+    device: str
+    precision: Precision
+    seed: int
+
+    def noise(self) -> np.ndarray:
+        shape = (1, *self.diffusion.latent_shape)
+        return np.random.default_rng(self.seed).standard_normal(shape, np.float32)
+
+
+def open_baseline(name: str, setup: Setup) -> Sample:
+    """On our device; in float16 if we are, and else in float32."""
     if name == "onnxruntime":
-        return _plain_onnx_runtime(generator, folder, noise)
+        return _plain_onnx_runtime(setup)
     if name == "torch":
         from gccg_ros.models.torch_backend import open_model
 
-        backend = generator.backend
-        own = open_model(folder, generator.manifest, backend.device, backend.precision)
-        return Sampler(own, generator.diffusion, seed).sample
-    return _stock_diffusers(generator, folder, noise, compiled=name == "compiled")
+        backend = open_model(setup.folder, setup.manifest, setup.device, setup.precision)
+        return Sampler(backend, setup.diffusion, setup.seed).sample
+    return _stock_diffusers(setup, compiled=name == "compiled")
 
 
-def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -> Sample:
+def _plain_onnx_runtime(setup: Setup) -> Sample:
     """Default sessions, called with arrays: every graph runs at every step, through the host."""
     import onnxruntime
 
-    backend, diffusion = generator.backend, generator.diffusion
-    provider = "CUDAExecutionProvider" if backend.device == "cuda" else "CPUExecutionProvider"
+    noise, diffusion = setup.noise(), setup.diffusion
+    provider = "CUDAExecutionProvider" if setup.device == "cuda" else "CPUExecutionProvider"
     sessions = {
         graph: onnxruntime.InferenceSession(
-            folder / generator.manifest.graph_file(graph, backend.precision), providers=[provider]
+            setup.folder / setup.manifest.graph_file(graph, setup.precision), providers=[provider]
         )
-        for graph in generator.manifest.GRAPHS
+        for graph in setup.manifest.GRAPHS
     }
     if sessions["step"].get_providers()[0] != provider:
         raise RuntimeError(f"ONNX Runtime has no {provider}")
@@ -53,7 +67,7 @@ def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -
 
     def generate(layers: np.ndarray) -> np.ndarray:
         hints, latent = {"hint": run("condition", layers=layers[None])}, noise
-        if "empty_hint" in backend.inputs["step"]:
+        if "empty_hint" in [port.name for port in sessions["step"].get_inputs()]:
             hints["empty_hint"] = run("condition", layers=layers[None] * 0)
         for timestep, weights in zip(
             sampling_timesteps(diffusion.steps), step_weights(diffusion), strict=True
@@ -66,9 +80,7 @@ def _plain_onnx_runtime(generator: Generator, folder: Path, noise: np.ndarray) -
     return generate
 
 
-def _stock_diffusers(
-    generator: Generator, folder: Path, noise: np.ndarray, compiled: bool
-) -> Sample:
+def _stock_diffusers(setup: Setup, compiled: bool) -> Sample:
     """Diffusers' ControlNet pipeline. DRF runs once a frame before it, and the decoder after it."""
     import torch
     from diffusers import DDIMScheduler, StableDiffusionControlNetPipeline
@@ -80,9 +92,9 @@ def _stock_diffusers(
             """DRF's features are no picture, and the unguided branch has its own."""
             return hints
 
-    device, diffusion = generator.backend.device, generator.diffusion
-    dtype = torch.float16 if generator.backend.precision == "fp16" else torch.float32
-    network = load_network(folder, generator.manifest).to(device, dtype)
+    device, diffusion = setup.device, setup.diffusion
+    dtype = torch.float16 if setup.precision == "fp16" else torch.float32
+    network = load_network(setup.folder, setup.manifest).to(device, dtype)
     variance = signal_variance(diffusion)
     scheduler = DDIMScheduler(
         trained_betas=1 - variance / np.append(1, variance[:-1]),
@@ -102,7 +114,7 @@ def _stock_diffusers(
             setattr(pipeline, part, torch.compile(parts[part], mode=mode, fullgraph=True))
         fuse, decode = torch.compile(fuse), torch.compile(decode)
     prompt = torch.zeros(1, 1, 1).to(device, dtype) if network.prompt is None else network.prompt
-    latent, hints = torch.tensor(noise).to(device, dtype), torch.empty(0)
+    latent, hints = torch.tensor(setup.noise()).to(device, dtype), torch.empty(0)
 
     @torch.no_grad()
     def generate(layers: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.optimizer import Optimizer
 
 _STAGES, _HEAD_WIDTH = 3, 64
+_SHARES_BY_CLASS = 1.0, 1.0, 0.5, 0.15, 0.08
+"""Of the heads. The deeper ones' gradients are some 20 times as large, and print hatchings."""
 
 
 class Critic:
@@ -46,7 +48,7 @@ class Critic:
         logits = _of_own_class(self._heads(made), None if covers is None else covers[len(target) :])
         # Bounded, or a few specks that look more than real would pay for a whole dull picture.
         doubts = [nn.functional.softplus(-x, beta=2).mean() for x in logits]
-        adversarial = torch.stack(doubts).mean()
+        adversarial = torch.stack(doubts).mul(image.new_tensor(self._heads.shares)).mean()
         self._heads.requires_grad_(True)
         distances = [
             weighted_mean((a - b).abs(), weight) for a, b in zip(made[1:], real[1:], strict=True)
@@ -97,6 +99,7 @@ class Heads(nn.Module):
         layers += [((3, 4, 2), (24, 4, 2), (48, 4, 2), (96, 4, 2))] * (classes > 1)
         layers += [((width, 1, 1), (48, 3, 2)) for width in widths]
         self._by_class = classes > 1
+        self.shares = _SHARES_BY_CLASS if self._by_class else (1.0,) * len(layers)
         self.heads = nn.ModuleList(_head(own, classes) for own in layers)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:

@@ -22,8 +22,8 @@ from gccg_ros_tools.training.batches import Batch
 from gccg_ros_tools.training.critic import Critic, weighted_mean
 from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
 from gccg_ros_tools.training.grading import SUMMER_RGB
-from gccg_ros_tools.training.lattice import lattice, smooth_upsampling
 from gccg_ros_tools.training.loop import place
+from gccg_ros_tools.training.patterns import lattice, smooth_upsampling, spectrum_apart
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading, read
 from gccg_ros_tools.training.settings import DistillSettings
 
@@ -105,6 +105,7 @@ class Distillation:
             ),
             "speck": lambda: specks(image),
             "lattice": lambda: lattice(image, self._student.patch_px),
+            "spectrum": lambda: spectrum_apart(image, batch.target, reading.covers),
             "teacher": lambda: (latent - self._corrected(latent.detach(), batch)).abs().mean(),
         }
 
@@ -133,7 +134,7 @@ def _off_tone(image: Tensor, reading: Reading) -> Tensor | float:
         return 0.0
     usual_rgb = image.new_tensor(SUMMER_RGB / 127.5 - 1)
     usual = torch.einsum("bchw,cr->brhw", reading.covers[len(image) :], usual_rgb)
-    own, usual = (functional.adaptive_avg_pool2d(x, image.shape[2] // 16) for x in (image, usual))
+    own, usual = (functional.adaptive_avg_pool2d(x, image.shape[2] // 8) for x in (image, usual))
     return weighted_mean((own - usual).abs(), 1 - reading.weight)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gccg_ros.geometry.land_cover import BUILDING, DRAWN_CLASSES, TILED_BUILDING, TREE
 
 SUMMER_RGB = np.array(
-    [[143, 141, 146], [104, 116, 84], [68, 86, 68], [116, 118, 130], [158, 108, 92]], np.float32
+    [[143, 141, 146], [104, 116, 84], [78, 95, 78], [116, 118, 130], [158, 108, 92]], np.float32
 )
 """Of paving, grass, trees, grey roofs and tiled ones, as on usual web maps."""
 _EVENED_SHARE, _FEW_PIXELS = 0.7, 30

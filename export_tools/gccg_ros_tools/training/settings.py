@@ -141,6 +141,9 @@ class DistillSettings(LoopSettings):
     lattice_weight: float = Field(
         default=0.0, ge=0, description="On patterns that repeat with the latent's cells."
     )
+    spectrum_weight: float = Field(
+        default=0.0, ge=0, description="On having the targets' power at each frequency."
+    )
     min_sharpness: float = Field(
         default=0.0,
         ge=0,

@@ -1,4 +1,4 @@
-"""Keeps the latent's cells, and the UNet's coarser ones, from showing in a one-step picture."""
+"""Keeps regular patterns out of a one-step picture: of the latent's cells, or a critic's taste."""
 
 import torch
 from diffusers import UNet2DConditionModel
@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _STRETCH_CELLS, _LINE_SHARE = 6, 0.3
+_TILE_PX, _FAINT_POWER, _FEW_TILES = 16, 1e-4, 3.0
 
 
 def lattice(image: Tensor, patch_px: int) -> Tensor:
@@ -17,6 +18,26 @@ def lattice(image: Tensor, patch_px: int) -> Tensor:
     # Lines along the rows or columns count less: a road makes those too.
     lines = of_rows + of_columns - 2 * (level := of_rows.mean(dim=2, keepdim=True))
     return (cell - level - lines).abs().mean() + _LINE_SHARE * lines.abs().mean()
+
+
+def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None) -> Tensor:
+    """Between the batches' mean power at each frequency, for each land cover, in logarithms.
+
+    `covers` are the targets' and then the images'.
+    """
+    both = torch.cat([target, image]).mean(dim=1)
+    tiles = both.unfold(1, _TILE_PX, _TILE_PX).unfold(2, _TILE_PX, _TILE_PX)
+    window = torch.hann_window(_TILE_PX + 2, periodic=False, device=both.device)[1:-1]
+    tiles = (tiles - tiles.mean(dim=(3, 4), keepdim=True)) * window * window[:, None]
+    power = torch.view_as_real(torch.fft.rfft2(tiles, norm="ortho")).square().sum(dim=5)
+    shares = torch.ones_like(both[:, None]) if covers is None else covers
+    shares = functional.adaptive_avg_pool2d(shares, (tiles.shape[1], tiles.shape[2])) ** 2
+    shares, power = (each.unflatten(0, (2, -1)) for each in (shares, power))
+    counts = shares.sum(dim=(1, 3, 4))
+    means = torch.einsum("sbchw,sbhwuv->scuv", shares, power) / (counts[..., None, None] + 1e-3)
+    real, made = (means + _FAINT_POWER).log()
+    weights = (counts.min(dim=0).values - _FEW_TILES).relu().sqrt()
+    return ((real - made).abs().mean(dim=(1, 2)) * weights).sum() / (weights.sum() + 1e-6)
 
 
 @torch.no_grad()
