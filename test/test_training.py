@@ -31,7 +31,7 @@ from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.survey import layers as codes
 from gccg_ros_tools.any_model import read_any_manifest
 from gccg_ros_tools.evaluation.inception import Inception, frechet_distance
-from gccg_ros_tools.evaluation.pixel_scores import pixel_scores
+from gccg_ros_tools.evaluation.pixel_scores import Scorer
 from gccg_ros_tools.pairs.benchmark import Row, read_split_list
 from gccg_ros_tools.pairs.store import PairSet
 from support import GCCG, SMALL, difference, gccg, picture, refusal, summary
@@ -241,11 +241,12 @@ def test_pixel_scores_of_known_pictures():
     region = np.zeros((192, 192), bool)
     region[40:160, 30:150] = True
     fainter = np.where(region[..., None], real // 2 + 60, 255).astype(np.uint8)
-    scores = pixel_scores(fainter, real, region, 0.2)
+    score = Scorer(real, region, 0.2)
+    scores = score(fainter)
     assert scores["detail"] == pytest.approx(0.5, abs=0.01)
     assert min(scores["brightness_correlation"], scores["edge_correlation"]) > 0.99
-    assert pixel_scores(real + 10, real, region, 0.2)["psnr_db"] == pytest.approx(28.13, abs=0.01)
-    flat = pixel_scores(np.full_like(real, 128), real, region, 0.2)
+    assert score(real + 10)["psnr_db"] == pytest.approx(28.13, abs=0.01)
+    flat = score(np.full_like(real, 128))
     assert flat["edge_correlation"] == 0 and flat["detail"] < 1e-6
 
 

@@ -19,6 +19,7 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.patch import Layout
 from gccg_ros.motion.trajectory import Spacing
 from gccg_ros.recordings.open_source import open_source
+from gccg_ros.recordings.source import loaded_ahead
 from gccg_ros.sensors.frame import Frame
 from gccg_ros.settings import parse_frames
 from gccg_ros.surveyor import Surveyor
@@ -63,9 +64,8 @@ def _views(
     )
     views: list[Outlines] = []
     shown = None
-    for entry in tqdm(
-        source.entries(frames), total=source.count(frames), unit="frame", disable=None
-    ):
+    entries = loaded_ahead(source.entries(frames))
+    for entry in tqdm(entries, total=source.count(frames), unit="frame", disable=None):
         with contextlib.suppress(FrameError):
             odometry = surveyor.remember(frame := settings.calibrated(entry.load()))
             newest = surveyor.newest

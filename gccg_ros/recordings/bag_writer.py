@@ -18,7 +18,7 @@ from gccg_ros import files
 from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.recordings.frame_messages import TF_STATIC, Outgoing, frame_messages
 from gccg_ros.recordings.message_types import typestore
-from gccg_ros.recordings.source import Source
+from gccg_ros.recordings.source import Source, loaded_ahead
 
 _VERSION: Final = 8
 """The last whose QoS Humble can parse. SQLite is the one storage that every distribution has."""
@@ -72,7 +72,8 @@ def _frames(
     source: Source, frames: range, reasons: list[str]
 ) -> Iterator[tuple[int, Iterable[Outgoing]]]:
     truth, mounts = source.truth(), dict[str, np.ndarray]()
-    for entry in tqdm(source.entries(frames), total=source.count(frames), unit="frame"):
+    entries = loaded_ahead(source.entries(frames))
+    for entry in tqdm(entries, total=source.count(frames), unit="frame"):
         try:
             frame = entry.load()
         except FrameError as error:

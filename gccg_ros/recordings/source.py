@@ -1,9 +1,12 @@
 """What every recording offers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
+from gccg_ros.ahead import ahead
+from gccg_ros.errors import FrameError
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.recordings.track import Track
 from gccg_ros.sensors.frame import Frame
@@ -17,6 +20,20 @@ class Entry:
     stamp_ns: int | None
     load: Callable[[], Frame]
     """Raises `FrameError` if this frame is missing or damaged."""
+
+
+def loaded_ahead(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The same entries, whose frames are decoded on another thread while earlier ones are used."""
+
+    def loaded(entry: Entry) -> Entry:
+        outcome: Future[Frame] = Future()
+        try:
+            outcome.set_result(entry.load())
+        except FrameError as error:
+            outcome.set_exception(error)
+        return Entry(entry.number, entry.stamp_ns, outcome.result)
+
+    return ahead(loaded, entries)
 
 
 class Source(Protocol):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from gccg_ros.ahead import ahead
 from gccg_ros.errors import GccgError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.survey import layers as codes
 from gccg_ros_tools.evaluation.network_scores import NetworkMetrics
-from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
+from gccg_ros_tools.evaluation.pixel_scores import Scorer, mean_scores
 from gccg_ros_tools.evaluation.table import Row, markdown
 from gccg_ros_tools.pairs.overlap import overlapping
 from gccg_ros_tools.pairs.pair import Pair
@@ -89,16 +90,22 @@ def score_pictures(
     layout = pairs.info.layout
     scores: dict[str, dict[str, list[dict[str, float]]]] = {}
     metrics = {name: networks.new(name not in baselines(pairs)) for name in pictures}
-    for pair in tqdm((pairs[index] for index in indices), total=len(indices), disable=None):
+
+    def scored(pair: Pair) -> tuple[Pair, dict[str, np.ndarray]]:
         regions = {"wedge": layout.grid.wedge(_PAPER_FOV_DEG) & coverage, "tile": coverage}
         if layout.geometry == "calibrated" and "i_view" in pairs.info.channels:
             view = (pair.layers[..., codes.I_VIEW] > 0) & coverage
             regions = {"view": view, **regions} if view.mean() > _MIN_VIEW_SHARE else regions
-        for name, picture in pictures.items():
-            image = np.ascontiguousarray(picture(pair))
-            for region_name, region in regions.items():
-                score = pixel_scores(image, pair.target, region, layout.grid.cell_m)
-                scores.setdefault(region_name, {}).setdefault(name, []).append(score)
+        images = {name: np.ascontiguousarray(picture(pair)) for name, picture in pictures.items()}
+        for region_name, region in regions.items():
+            score = Scorer(pair.target, region, layout.grid.cell_m)
+            for name, image in images.items():
+                scores.setdefault(region_name, {}).setdefault(name, []).append(score(image))
+        return pair, images
+
+    chosen = (pairs[index] for index in indices)
+    for pair, images in tqdm(ahead(scored, chosen), total=len(indices), disable=None):
+        for name, image in images.items():
             for metric in metrics[name].values():
                 metric.add(image * coverage[..., None], pair.target * coverage[..., None])
     results: dict[str, dict[str, Any]] = {

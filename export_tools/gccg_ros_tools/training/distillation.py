@@ -78,7 +78,8 @@ class Distillation:
     def _criticised(self, image: Tensor, batch: Batch, reading: Reading) -> dict[str, Tensor]:
         """Shifted and turned, or the picture would learn the patterns that the critic likes."""
         spare_px = image.shape[2] // 12
-        top, left = (batch.chance[0, 1:3] * spare_px).long().tolist()
+        shares = (batch.chance[0, 1:3] * 1.6 - 0.3).clamp(0, 1)  # Often up to the very edge.
+        top, left = (shares * spare_px).long().tolist()
         turns = int(batch.chance[-1, 2] * 4)
 
         def moved(pictures: Tensor) -> Tensor:

@@ -21,9 +21,9 @@ def lattice(image: Tensor, patch_px: int) -> Tensor:
 
 
 def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None) -> Tensor:
-    """Between the batches' mean power at each frequency, for each land cover, in logarithms.
+    """Between the batches' tiles' mean logarithm of power, by frequency and land cover.
 
-    `covers` are the targets' and then the images'.
+    A few loud tiles cannot make that up. `covers` are the targets' and then the images'.
     """
     both = torch.cat([target, image]).mean(dim=1)
     tiles = both.unfold(1, _TILE_PX, _TILE_PX).unfold(2, _TILE_PX, _TILE_PX)
@@ -34,8 +34,8 @@ def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None) -> Tens
     shares = functional.adaptive_avg_pool2d(shares, (tiles.shape[1], tiles.shape[2])) ** 2
     shares, power = (each.unflatten(0, (2, -1)) for each in (shares, power))
     counts = shares.sum(dim=(1, 3, 4))
-    means = torch.einsum("sbchw,sbhwuv->scuv", shares, power) / (counts[..., None, None] + 1e-3)
-    real, made = (means + _FAINT_POWER).log()
+    sums = torch.einsum("sbchw,sbhwuv->scuv", shares, (power + _FAINT_POWER).log())
+    real, made = sums / (counts[..., None, None] + 1e-3)
     weights = (counts.min(dim=0).values - _FEW_TILES).relu().sqrt()
     return ((real - made).abs().mean(dim=(1, 2)) * weights).sum() / (weights.sum() + 1e-6)
 

@@ -10,7 +10,7 @@ from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.models.torch_backend import TorchBackend
 from gccg_ros.runtime.manifest import Manifest
 from gccg_ros.runtime.sampler import Sampler
-from gccg_ros_tools.evaluation.pixel_scores import mean_scores, pixel_scores
+from gccg_ros_tools.evaluation.pixel_scores import Scorer, mean_scores
 from gccg_ros_tools.pairs.contact_sheet import SHOWN_PAIRS, contact_sheet
 from gccg_ros_tools.pairs.store import PairSet
 
@@ -35,7 +35,7 @@ def validate(
     images = [finish(held_out.conditions(pair)).image for pair in pairs]
     cell_m = manifest.layout.grid.cell_m
     scores = mean_scores(
-        [pixel_scores(i, p.target, coverage, cell_m) for i, p in zip(images, pairs, strict=True)]
+        [Scorer(p.target, coverage, cell_m)(i) for i, p in zip(images, pairs, strict=True)]
     )
     for name, score in scores.items():
         log.add_scalar(f"validation/{name}", score, step)
