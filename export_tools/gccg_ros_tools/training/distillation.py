@@ -7,6 +7,7 @@ have a true target, the student is also held to its colours, edges and features.
 """
 
 import copy
+import functools
 from collections.abc import Callable
 
 import torch
@@ -76,19 +77,7 @@ class Distillation:
         return getattr(self._settings, f"{loss}_weight")
 
     def _criticised(self, image: Tensor, batch: Batch, reading: Reading) -> dict[str, Tensor]:
-        """Shifted and turned, or the picture would learn the patterns that the critic likes."""
-        spare_px = image.shape[2] // 12
-        shares = (batch.chance[0, 1:3] * 1.6 - 0.3).clamp(0, 1)  # Often up to the very edge.
-        top, left = (shares * spare_px).long().tolist()
-        turns = int(batch.chance[-1, 2] * 4)
-
-        def moved(pictures: Tensor) -> Tensor:
-            if not pictures.ndim:
-                return pictures
-            scale, side_px = image.shape[2] // pictures.shape[2], image.shape[2] - spare_px
-            window = pictures.narrow(2, top // scale, side_px // scale)
-            return window.narrow(3, left // scale, side_px // scale).rot90(turns, (2, 3))
-
+        moved = functools.partial(_moved, batch)
         by_class = self._settings.critic_by_class and reading.covers is not None
         pictures = [image, batch.target, reading.weight] + [reading.covers] * by_class
         return self._critic.losses(*(moved(each) for each in pictures if each is not None))
@@ -106,7 +95,13 @@ class Distillation:
             ),
             "speck": lambda: specks(image),
             "lattice": lambda: lattice(image, self._student.patch_px),
-            "spectrum": lambda: spectrum_apart(image, batch.target, reading.covers),
+            "spectrum": lambda: spectrum_apart(
+                *(
+                    _moved(batch, each)
+                    for each in (image, batch.target, reading.covers)
+                    if each is not None
+                )
+            ),
             "teacher": lambda: (latent - self._corrected(latent.detach(), batch)).abs().mean(),
         }
 
@@ -127,6 +122,19 @@ class Distillation:
             unguided = predict(batch.layers * 0)
             prediction = unguided + self._guidance * (prediction - unguided)
         return self._noising.clean(noisy, prediction, timestep)
+
+
+def _moved(batch: Batch, pictures: Tensor) -> Tensor:
+    """Shifted and turned, or the picture would learn the patterns that a loss likes."""
+    if not pictures.ndim:
+        return pictures
+    side_px = batch.target.shape[2]
+    spare_px, scale = side_px // 12, side_px // pictures.shape[2]
+    shares = (batch.chance[0, 1:3] * 1.6 - 0.3).clamp(0, 1)  # Often up to the very edge.
+    top, left = (shares * spare_px).long().tolist()
+    kept = (side_px - spare_px) // scale
+    window = pictures.narrow(2, top // scale, kept).narrow(3, left // scale, kept)
+    return window.rot90(int(batch.chance[-1, 2] * 4), (2, 3))
 
 
 def _off_tone(image: Tensor, reading: Reading) -> Tensor | float:

@@ -20,7 +20,7 @@ def lattice(image: Tensor, patch_px: int) -> Tensor:
     return (cell - level - lines).abs().mean() + _LINE_SHARE * lines.abs().mean()
 
 
-def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None) -> Tensor:
+def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None = None) -> Tensor:
     """Between the batches' tiles' mean logarithm of power, by frequency and land cover.
 
     A few loud tiles cannot make that up. `covers` are the targets' and then the images'.
