@@ -44,7 +44,10 @@ class OpenVinoBackend:
                 "INFERENCE_NUM_THREADS": threads,
                 "ENABLE_CPU_PINNING": False,
             }
-            self._models[graph] = _compiled(core, path, model_hash, options)
+            try:
+                self._models[graph] = _compiled(core, path, model_hash, options)
+            except RuntimeError as error:
+                raise BackendUnavailableError(f"it cannot compile {path.name} ({error})") from None
         self._requests = {graph: m.create_infer_request() for graph, m in self._models.items()}
         self.inputs: Mapping[str, Mapping[str, TensorType]] = {
             graph: {port.any_name: _type_of(port) for port in model.inputs}
