@@ -6,7 +6,7 @@ from accelerate.state import AcceleratorState
 
 from gccg_ros.models.build import build_compact
 from gccg_ros_tools.training.critic import Critic
-from gccg_ros_tools.training.patterns import lattice, smooth_upsampling, spectrum_apart
+from gccg_ros_tools.training.patterns import fixed_pattern, lattice, smooth_upsampling
 
 
 def test_a_pattern_of_the_latents_cells_costs_far_more_than_grain_or_a_line():
@@ -17,11 +17,12 @@ def test_a_pattern_of_the_latents_cells_costs_far_more_than_grain_or_a_line():
     assert lattice(repeated, 4) > 4 * max(lattice(grain, 4), lattice(line, 4))
 
 
-def test_a_hatching_is_farther_from_grain_than_other_grain_is():
+def test_only_what_every_picture_has_in_one_place_is_a_fixed_pattern():
     torch.manual_seed(0)
-    grain, other = torch.randn(2, 4, 3, 96, 96) * 0.1
-    hatching = torch.arange(96)[:, None].add(torch.arange(96)).sin().expand_as(grain) * 0.14
-    assert spectrum_apart(hatching, grain, None) > 5 * spectrum_apart(other, grain, None)
+    grain, bar = torch.randn(6, 3, 96, 96) * 0.1, torch.zeros(96, 96)
+    bar[10:13] = 0.3
+    assert abs(fixed_pattern(grain)) < 1e-4
+    assert abs(fixed_pattern(grain + bar) - bar.square().mean()) < 2e-4
 
 
 def test_smoothed_upsampling_turns_a_ramp_into_a_ramp_and_not_into_steps():

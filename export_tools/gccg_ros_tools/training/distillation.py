@@ -24,7 +24,7 @@ from gccg_ros_tools.training.critic import Critic, weighted_mean
 from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
 from gccg_ros_tools.training.grading import SUMMER_RGB
 from gccg_ros_tools.training.loop import place
-from gccg_ros_tools.training.patterns import lattice, smooth_upsampling, spectrum_apart
+from gccg_ros_tools.training.patterns import fixed_pattern, lattice, smooth_upsampling
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading, read
 from gccg_ros_tools.training.settings import DistillSettings
 
@@ -95,13 +95,7 @@ class Distillation:
             ),
             "speck": lambda: specks(image),
             "lattice": lambda: lattice(image, self._student.patch_px),
-            "spectrum": lambda: spectrum_apart(
-                *(
-                    _moved(batch, each)
-                    for each in (image, batch.target, reading.covers)
-                    if each is not None
-                )
-            ),
+            "fixed_pattern": lambda: fixed_pattern(band_pass(error, 1, 16)),
             "teacher": lambda: (latent - self._corrected(latent.detach(), batch)).abs().mean(),
         }
 

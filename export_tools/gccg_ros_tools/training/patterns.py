@@ -1,4 +1,4 @@
-"""Keeps regular patterns out of a one-step picture: of the latent's cells, or a critic's taste."""
+"""Keeps regular patterns out of a one-step picture: of the latent's cells, or of one place."""
 
 import torch
 from diffusers import UNet2DConditionModel
@@ -6,7 +6,6 @@ from torch import Tensor
 from torch.nn import functional
 
 _STRETCH_CELLS, _LINE_SHARE = 6, 0.3
-_TILE_PX, _FAINT_POWER, _FEW_TILES = 16, 1e-4, 3.0
 
 
 def lattice(image: Tensor, patch_px: int) -> Tensor:
@@ -20,24 +19,11 @@ def lattice(image: Tensor, patch_px: int) -> Tensor:
     return (cell - level - lines).abs().mean() + _LINE_SHARE * lines.abs().mean()
 
 
-def spectrum_apart(image: Tensor, target: Tensor, covers: Tensor | None = None) -> Tensor:
-    """Between the batches' tiles' mean logarithm of power, by frequency and land cover.
-
-    A few loud tiles cannot make that up. `covers` are the targets' and then the images'.
-    """
-    both = torch.cat([target, image]).mean(dim=1)
-    tiles = both.unfold(1, _TILE_PX, _TILE_PX).unfold(2, _TILE_PX, _TILE_PX)
-    window = torch.hann_window(_TILE_PX + 2, periodic=False, device=both.device)[1:-1]
-    tiles = (tiles - tiles.mean(dim=(3, 4), keepdim=True)) * window * window[:, None]
-    power = torch.view_as_real(torch.fft.rfft2(tiles, norm="ortho")).square().sum(dim=5)
-    shares = torch.ones_like(both[:, None]) if covers is None else covers
-    shares = functional.adaptive_avg_pool2d(shares, (tiles.shape[1], tiles.shape[2])) ** 2
-    shares, power = (each.unflatten(0, (2, -1)) for each in (shares, power))
-    counts = shares.sum(dim=(1, 3, 4))
-    sums = torch.einsum("sbchw,sbhwuv->scuv", shares, (power + _FAINT_POWER).log())
-    real, made = sums / (counts[..., None, None] + 1e-3)
-    weights = (counts.min(dim=0).values - _FEW_TILES).relu().sqrt()
-    return ((real - made).abs().mean(dim=(1, 2)) * weights).sum() / (weights.sum() + 1e-6)
+def fixed_pattern(errors: Tensor) -> Tensor:
+    """The power of what a batch's errors share, pixel by pixel. Chance textures add none."""
+    count = len(errors)
+    shared = errors.sum(dim=0).square() - errors.square().sum(dim=0)
+    return shared.mean() / max(count * (count - 1), 1)
 
 
 @torch.no_grad()

@@ -141,8 +141,8 @@ class DistillSettings(LoopSettings):
     lattice_weight: float = Field(
         default=0.0, ge=0, description="On patterns that repeat with the latent's cells."
     )
-    spectrum_weight: float = Field(
-        default=0.0, ge=0, description="On having the targets' power at each frequency."
+    fixed_pattern_weight: float = Field(
+        default=0.0, ge=0, description="On patterns that every picture has in the same place."
     )
     min_sharpness: float = Field(
         default=0.0,
