@@ -9,8 +9,8 @@ import numpy as np
 from gccg_ros.compiled import inlined, kernel
 from gccg_ros.generation.seen_ground import Ground
 
-_MAX_TONE_CHANGE, _MAX_WARMTH_CHANGE, _TONE_M = 0.13, 0.03, 1.4
-_ROAD_GRAIN, _GRASS_GRAIN, _GRAIN_PX = 0.035, 0.2, 5
+_MAX_TONE_CHANGE, _MAX_WARMTH_CHANGE, _TONE_M = 0.13, 0.03, 2.0
+_ROAD_GRAIN, _GRASS_GRAIN, _GRAIN_PX = 0.008, 0.2, 5
 """The share of its brightness by which the image may vary the ground. Paint adds 50% or more."""
 _WARM_TINT = 0.1, -0.08, -0.35
 _CONTRAST = 1.3
