@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import cv2
+
 A = TypeVar("A")
 B = TypeVar("B")
 
 
 def ahead(work: Callable[[A], B], items: Iterable[A], count: int = 2) -> Iterator[B]:
     """As `map`, errors and their order included, but with `work` on one thread of its own."""
+    # OpenCV splits its work only while its threads are free, which changes the last bits.
+    cv2.setNumThreads(1)
     pending: deque[Future[B]] = deque()
     thread, remaining, failure = ThreadPoolExecutor(1, "ahead"), iter(items), None
     try:

@@ -20,9 +20,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
-def private_engine_cache(tmp_path, monkeypatch):
+def private_engine_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
 def shared(relative):

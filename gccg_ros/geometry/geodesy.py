@@ -89,8 +89,8 @@ class LocalFrame:
             *self._lon_lat_deg, pose.lon_deg, pose.lat_deg
         )
         out_rad = math.radians(out_deg)
-        position_m = [distance_m * math.sin(out_rad), distance_m * math.cos(out_rad), 0]
-        return rigid.from_euler(position_m, pose.yaw_rad + math.radians(back_deg - 180 - out_deg))
+        x_m, y_m = distance_m * math.sin(out_rad), distance_m * math.cos(out_rad)
+        return rigid.from_planar(x_m, y_m, pose.yaw_rad + math.radians(back_deg - 180 - out_deg))
 
     def to_earth(self, local_from_body: np.ndarray) -> GeoPose:
         x_m, y_m = local_from_body[:2, 3]

@@ -17,11 +17,8 @@ def from_euler(
     translation_m: ArrayLike, yaw_rad: float = 0.0, pitch_rad: float = 0.0, roll_rad: float = 0.0
 ) -> np.ndarray:
     """Roll about x, then pitch about y, then yaw about z, all about fixed axes (REP 103)."""
-    matrix = from_planar(0, 0, yaw_rad)
-    if pitch_rad or roll_rad:
-        matrix[:3, :3] = Rotation.from_euler("xyz", [roll_rad, pitch_rad, yaw_rad]).as_matrix()
-    matrix[:3, 3] = translation_m
-    return matrix
+    rotation = Rotation.from_euler("xyz", [roll_rad, pitch_rad, yaw_rad])
+    return rigid(rotation.as_matrix(), translation_m)
 
 
 def inverse(target_from_source: np.ndarray) -> np.ndarray:
