@@ -11,10 +11,14 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
+def give_opencv_one_thread() -> None:
+    """For the whole process. The stages have threads of their own, and OpenCV would split its work
+    only while they are idle, which makes a result's last bits depend on timing."""
+    cv2.setNumThreads(1)
+
+
 def ahead(work: Callable[[A], B], items: Iterable[A], count: int = 2) -> Iterator[B]:
     """As `map`, errors and their order included, but with `work` on one thread of its own."""
-    # OpenCV splits its work only while its threads are free, which changes the last bits.
-    cv2.setNumThreads(1)
     pending: deque[Future[B]] = deque()
     thread, remaining, failure = ThreadPoolExecutor(1, "ahead"), iter(items), None
     try:

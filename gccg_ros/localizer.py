@@ -164,12 +164,11 @@ class Localizer:
         if (background and not background.deliver(tracker, self._epoch)) or not self._offered:
             return
         seen, overhead = self._offered.popleft()
-        # A survey holds for other frames, unless the odometry has slipped in between.
-        slip_m = abs(now.odometry.slip_m - seen.odometry.slip_m)
-        holds = seen.epoch == now.epoch and slip_m < MAX_SLIP_M
         # The course will tell the heading far sooner than a search of all headings would.
         awaited = self._on_course and abs(now.stamp_ns - self._gnss_ns) < _FRESH_NS
-        if not holds or now.calibration_bad or awaited or not (search := tracker.search()):
+        if not seen.lines_up_with(now) or now.calibration_bad or awaited:
+            return
+        if not (search := tracker.search()):
             return
         assert seen.survey is not None
         patches = seen.survey, seen.conditions, overhead

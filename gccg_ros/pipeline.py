@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gccg_ros.ahead import give_opencv_one_thread
 from gccg_ros.calibration.monitor import Status
 from gccg_ros.fusion.fix import Fix
 from gccg_ros.fusion.settings import FusionSettings
@@ -59,6 +60,7 @@ class Pipeline:
     def __init__(self, settings: PipelineSettings | None = None) -> None:
         self.settings = settings or PipelineSettings()
         manifest = self.settings.manifest()
+        give_opencv_one_thread()
         with ThreadPoolExecutor(1) as beside:
             beside.submit(warm_up, manifest.layout)
             self.generator = Generator(self.settings)

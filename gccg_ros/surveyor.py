@@ -65,6 +65,9 @@ class Progress:
     def stamp_ns(self) -> int:
         return self.odometry.stamp_ns
 
+    def lines_up_with(self, other: "Progress") -> bool:
+        return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
+
 
 @dataclass(frozen=True)
 class Observation(Progress):

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from gccg_ros import files
+from gccg_ros.ahead import give_opencv_one_thread
 from gccg_ros.claim import claimed
 from gccg_ros.errors import GccgError
 
@@ -43,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for package in ("gccg_ros", "gccg_ros_tools"):
         logging.getLogger(package).setLevel(logging.INFO)
     files.stop_like_ctrl_c()
+    give_opencv_one_thread()
     try:
         with contextlib.ExitStack() as stack:
             for name in ("out", "record"):  # Of training's processes, only the first writes.

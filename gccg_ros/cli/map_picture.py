@@ -31,10 +31,12 @@ class MapPicture:
         self._trail: deque[tuple[Fix, np.ndarray]] = deque(maxlen=150)
         self._frame: LocalFrame | None = None
         self._survey: Patch | None = None
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+        """Imagery on _KEPT_GRID, and that grid's pose on the map."""
 
     def note(self, fix: Fix, observation: Observation, localizer: Localizer) -> None:
         if (frame := localizer.frame) is not self._frame:
-            self._frame, self._map_from_kept = frame, rigid.from_planar(math.inf, math.inf)
+            self._frame, self._kept = frame, None
             for _ in range(len(self._trail)):
                 earlier, _ = self._trail.popleft()
                 self._trail.append((earlier, frame.to_local(earlier.pose)))
@@ -67,12 +69,13 @@ class MapPicture:
 
     def _imagery(self, map_from_grid: np.ndarray, grid: Grid, interpolation: int) -> np.ndarray:
         centre_m, localizer = self._trail[-1][1][:2, 3], self._localizer
-        if math.dist(centre_m, self._map_from_kept[:2, 3]) > _RENEWED_AFTER_M:
+        if self._kept is None or math.dist(centre_m, self._kept[1][:2, 3]) > _RENEWED_AFTER_M:
             map_from_kept = rigid.from_euler([*np.rint(centre_m), 0], np.pi / 2)
             rgba = localizer.imagery.crop(localizer.frame, map_from_kept, _KEPT_GRID)
-            self._map_from_kept, self._kept = map_from_kept, cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
-        kept_from_grid = rigid.inverse(self._map_from_kept) @ map_from_grid
-        return resample(self._kept, _KEPT_GRID, kept_from_grid, grid, interpolation)
+            self._kept = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), map_from_kept
+        kept, map_from_kept = self._kept
+        kept_from_grid = rigid.inverse(map_from_kept) @ map_from_grid
+        return resample(kept, _KEPT_GRID, kept_from_grid, grid, interpolation)
 
     def _draw_trail(self, picture: np.ndarray, pixel_from_map: np.ndarray) -> None:
         fixes, poses = zip(*reversed(self._trail), strict=True)

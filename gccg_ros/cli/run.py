@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from gccg_ros.cli.options import SOURCE_HELP, add_source_options, at_least
+from gccg_ros.runtime.settings import BACKEND_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def add_map_options(parser: argparse.ArgumentParser) -> None:
 
 def add_model_options(parser: argparse.ArgumentParser, scans: bool = True) -> None:
     parser.add_argument("--model", help="a model folder, or a shipped name (default: compact)")
-    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "openvino", "tensorrt"])
+    parser.add_argument("--backend", choices=BACKEND_NAMES)
     parser.add_argument("--steps", type=at_least(1), help="DDIM steps (default: the model's)")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--prompt", help="the look of your map, for a model trained with captions")

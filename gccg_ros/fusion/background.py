@@ -10,7 +10,7 @@ from gccg_ros.fusion.distinctness import distinctness
 from gccg_ros.fusion.tracker import Tracker
 from gccg_ros.geometry import rigid
 from gccg_ros.matching.search import Match
-from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
+from gccg_ros.motion.trajectory import Odometry
 
 _SCALE_SIGMA = 0.025
 """Of the way driven during a search."""
@@ -35,7 +35,7 @@ class BackgroundSearch:
             return self._begun is None
         (future, own_tracker, own_epoch, then), self._begun = self._begun, None
         match, now = future.result(), tracker.odometry
-        if own_tracker is tracker and own_epoch == epoch and now.slip_m - then.slip_m < MAX_SLIP_M:
+        if own_tracker is tracker and own_epoch == epoch and now.lines_up_with(then):
             tracker.update(_carried(match, *now.since(then)))
         return True
 

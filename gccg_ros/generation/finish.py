@@ -27,6 +27,10 @@ class Finisher:
         range_m = np.hypot(*grid.cell_centres_m())
         self._nearness = np.interp(range_m, _NEWEST_RANGES_M, _NEWEST_SHARES).astype(np.uint8)
         self._coverage = manifest.coverage()
+        if self.tones is not None:  # Loads the kernels, so that no live frame waits for them.
+            blank = np.zeros((grid.size_px, grid.size_px, len(manifest.channels)), np.uint8)
+            ground = read_ground(blank, grid.cell_m)
+            lay_over(blank[..., :3].copy(), ground, self.tones, grid.cell_m)
 
     def __call__(self, conditions: Patch) -> Overhead:
         layers, grid = conditions.select(self._manifest.channels), conditions.grid
@@ -60,8 +64,6 @@ def _tones(sample: Sample, manifest: Manifest) -> Tones:
     layers[..., codes.GROUND_VIEW] = np.where(road, 170, 80)
     layers[..., codes.COVER], layers[..., codes.HEIGHT] = codes.BARE, codes.GROUND_CODE
     image = sample(layers=layers)
-    tones = Tones(
+    return Tones(
         *(image[own].mean(axis=0, dtype=np.float32) for own in (aside < 0.08, aside > 0.22))
     )
-    lay_over(image, read_ground(layers, grid.cell_m), tones, grid.cell_m)  # Loads their kernels.
-    return tones

@@ -21,7 +21,7 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.geometry.grid import Grid
 from gccg_ros.geometry.patch import EMPTY, GENERATED, SEEN, Patch, resample
-from gccg_ros.motion.trajectory import MAX_SLIP_M, Odometry
+from gccg_ros.motion.trajectory import Odometry
 from gccg_ros.survey import layers
 
 PIXEL_M, TILE_PX = 0.2, 128
@@ -42,8 +42,7 @@ class Station:
 
     def reaches(self, other: "Station") -> bool:
         """Whether odometry ties the two together."""
-        slip_m = abs(self.odometry.slip_m - other.odometry.slip_m)
-        return self.epoch == other.epoch and slip_m <= MAX_SLIP_M
+        return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
 
 
 @dataclass(frozen=True)

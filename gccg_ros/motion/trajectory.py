@@ -43,6 +43,10 @@ class Odometry:
     crab_rad: float = 0.0
     """By how much the sensors seem to be turned on the base frame."""
 
+    def lines_up_with(self, other: "Odometry") -> bool:
+        """Whether what was seen at one pose still holds at the other, in the same `odom`."""
+        return abs(self.slip_m - other.slip_m) <= MAX_SLIP_M
+
     def since(self, earlier: "Odometry") -> tuple[np.ndarray, np.ndarray]:
         """Planar `earlier_from_now`, and its covariance about the base frame now."""
         odom_from_now = rigid.planar(self.odom_from_base)

@@ -66,7 +66,7 @@ def _keeping_the_survey(dropped: Handover, newest: Handover) -> Handover:
     old, new = dropped.observation, newest.observation
     if not (isinstance(old, Observation) and isinstance(new, Observation)):
         return newest
-    if new.survey or (old.epoch, old.odometry.slip_m) != (new.epoch, new.odometry.slip_m):
+    if new.survey or not new.lines_up_with(old):
         return newest
     return dataclasses.replace(newest, observation=dataclasses.replace(new, survey=old.survey))
 

@@ -47,6 +47,7 @@ def _run(*names: str) -> int:
         from rclpy.signals import SignalHandlerOptions
 
         from gccg_ros import files
+        from gccg_ros.ahead import give_opencv_one_thread
 
         classes = [pkgutil.resolve_name(f"gccg_ros.nodes.{n}:{n.title()}Node") for n in names]
     except ImportError as error:
@@ -57,6 +58,7 @@ def _run(*names: str) -> int:
             file=sys.stderr,
         )
         return 1
+    give_opencv_one_thread()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         files.stop_like_ctrl_c()

@@ -180,6 +180,10 @@ def read_matcher_manifest(folder: Path) -> MatcherManifest:
     raise GccgError(f"{folder} holds a generator. Give a matcher's folder here.")
 
 
+def weights_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.glob("*/*"))
+
+
 def verify_files(folder: Path, manifest: BaseManifest) -> None:
     for name, expected in manifest.sha256.items():
         if not (folder / name).is_file():

@@ -1,6 +1,7 @@
 """The OpenVINO back end, on the CPU. It reads the float32 graphs, and may compute in bfloat16."""
 
 import contextlib
+import functools
 import hashlib
 import importlib
 import sys
@@ -14,12 +15,12 @@ import numpy as np
 from gccg_ros import files
 from gccg_ros.runtime.backend import BackendUnavailableError, Call, TensorType
 from gccg_ros.runtime.engines import cache_folder
-from gccg_ros.runtime.manifest import Precision
+from gccg_ros.runtime.manifest import Precision, weights_bytes
 
 _CONVERTER = "openvino.tools.ovc"
 _MAX_KEPT_BYTES = 100_000_000
 """Of a model's weights. A larger one is compiled at each start."""
-_IN_FLOAT32 = ("time", "decoder")
+_IN_FLOAT32 = ("time", "decoder", "latent")
 """A timestep's sines need all of its digits, and the picture's bytes all of theirs."""
 
 
@@ -36,7 +37,7 @@ class OpenVinoBackend:
         self.precision: Precision = precision or ("bf16" if native else "fp32")
         if self.precision != "fp32" and not (self.precision == "bf16" and native):
             raise BackendUnavailableError(f"it does not compute in {precision} on this processor")
-        self._models = {}
+        self._compile: dict[str, Callable[[], Any]] = {}
         for graph, path in graphs.items():
             narrow = self.precision == "bf16" and graph not in _IN_FLOAT32
             options = {
@@ -44,14 +45,14 @@ class OpenVinoBackend:
                 "INFERENCE_NUM_THREADS": threads,
                 "ENABLE_CPU_PINNING": False,
             }
-            try:
-                self._models[graph] = _compiled(core, path, model_hash, options)
-            except RuntimeError as error:
-                raise BackendUnavailableError(f"it cannot compile {path.name} ({error})") from None
-        self._requests = {graph: m.create_infer_request() for graph, m in self._models.items()}
+            self._compile[graph] = functools.partial(_compiled, core, path, model_hash, options)
+        self._requests: dict[str, Any] = {}
+        self._recorded: set[str] = set()
+        models = {graph: self._request(graph).get_compiled_model() for graph in graphs}
+        self._outputs = {graph: _type_of(model.output()) for graph, model in models.items()}
         self.inputs: Mapping[str, Mapping[str, TensorType]] = {
             graph: {port.any_name: _type_of(port) for port in model.inputs}
-            for graph, model in self._models.items()
+            for graph, model in models.items()
         }
 
     def buffer(self, kind: TensorType) -> "_Buffer":
@@ -59,21 +60,33 @@ class OpenVinoBackend:
         return _Buffer(array, self._openvino.Tensor(array, shared_memory=True))
 
     def output(self, graph: str) -> "_Buffer":
-        return self.buffer(_type_of(self._models[graph].output()))
+        return self.buffer(self._outputs[graph])
 
     def run(self, call: Call) -> None:
-        request = self._requests[call.graph]
+        request = self._request(call.graph)
         for name in self.inputs[call.graph]:
             request.set_tensor(name, call.inputs[name].tensor)
         request.set_output_tensor(call.output.tensor)
         request.infer(share_outputs=True)
 
     def record(self, calls: Sequence[Call]) -> Callable[[], object]:
+        """Graphs that served only the start give their memory back, until they are run again."""
+
         def run_all() -> None:
             for call in calls:
                 self.run(call)
 
+        self._recorded |= {call.graph for call in calls}
+        self._requests = {graph: self._request(graph) for graph in self._recorded}
         return run_all
+
+    def _request(self, graph: str) -> Any:
+        if graph not in self._requests:
+            try:
+                self._requests[graph] = self._compile[graph]().create_infer_request()
+            except RuntimeError as error:
+                raise BackendUnavailableError(f"it cannot compile '{graph}' ({error})") from None
+        return self._requests[graph]
 
 
 class _Buffer:
@@ -101,7 +114,7 @@ def _compiled(core: Any, path: Path, model_hash: str, options: Mapping[str, obje
         if blob[:4] == zlib.crc32(blob[4:]).to_bytes(4, "little"):
             return core.import_model(blob[4:], "CPU", options)
     model = core.compile_model(path, "CPU", options)
-    if sum(each.stat().st_size for each in path.parent.glob("*/*")) < _MAX_KEPT_BYTES:
+    if weights_bytes(path.parent) < _MAX_KEPT_BYTES:
         blob = model.export_model().getvalue()
         with contextlib.suppress(OSError), files.atomic(kept) as draft:
             draft.write_bytes(zlib.crc32(blob).to_bytes(4, "little") + blob)

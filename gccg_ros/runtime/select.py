@@ -58,6 +58,8 @@ def _open(
 ) -> Backend:
     chosen = None if settings.precision == "auto" else settings.precision
     precision: Precision = chosen or ("fp16" if device == "cuda" else "fp32")
+    if device == "cuda" and not has_cuda_driver():  # Found out without the cost of importing.
+        raise BackendUnavailableError("there is no NVIDIA driver")
     if precision == "bf16" and name != "openvino":
         raise BackendUnavailableError("only OpenVINO computes in bf16")
     if name == "torch":
@@ -66,7 +68,8 @@ def _open(
         raise BackendUnavailableError(
             f"the model has no ONNX graphs; run 'gccg export {folder} --out DIR'"
         )
-    graphs = {g: folder.resolve() / manifest.graph_file(g, precision) for g in manifest.GRAPHS}
+    names = {graph: manifest.graph_file(graph, precision) for graph in manifest.GRAPHS}
+    graphs = {g: folder.resolve() / name for g, name in names.items() if name in manifest.sha256}
     threads = settings.threads or usable_threads()
     if name == "openvino":
         return OpenVinoBackend(graphs, manifest.fingerprint(), chosen, threads)
@@ -83,8 +86,6 @@ def usable_threads() -> int:
 
 
 def _open_torch(folder: Path, manifest: BaseManifest, device: str, precision: Precision) -> Backend:
-    if device == "cuda" and not has_cuda_driver():  # Found out without the cost of importing.
-        raise BackendUnavailableError("there is no NVIDIA driver")
     torch = _module("torch", "train")
     _module("diffusers", "train")
     if device == "cuda" and not torch.cuda.is_available():

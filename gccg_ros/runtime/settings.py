@@ -1,14 +1,17 @@
 """Which back end runs a model."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from gccg_ros.settings import Settings
 
+BackendName = Literal["auto", "tensorrt", "openvino", "onnx", "torch"]
+BACKEND_NAMES = get_args(BackendName)
+
 
 class BackendSettings(Settings):
-    backend: Literal["auto", "tensorrt", "openvino", "onnx", "torch"] = Field(
+    backend: BackendName = Field(
         default="auto",
         description="`auto` takes the fastest that is present. One that is named never falls back.",
     )

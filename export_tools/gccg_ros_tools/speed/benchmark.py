@@ -22,6 +22,7 @@ from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry.patch import Patch
 from gccg_ros.pipeline import Result
 from gccg_ros.recordings.source import Entry
+from gccg_ros.runtime.manifest import weights_bytes
 from gccg_ros_tools.evaluation.table import markdown
 from gccg_ros_tools.speed import machine
 from gccg_ros_tools.speed.baselines import TITLES, Setup, open_baseline
@@ -53,7 +54,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
     frames, rows = [result.observation.conditions for result in results], figures["rows"]
     compared, missing = slice(None, None, -(-len(frames) // _COMPARED_FRAMES)), {}
     kept = {"generation": [result.overhead.image for result in results[compared]]}
-    if sum(path.stat().st_size for path in setup.folder.glob("*/*")) > _MAX_PAIRED_BYTES:
+    if weights_bytes(setup.folder) > _MAX_PAIRED_BYTES:
         ours.retire(frames * arguments.rounds)
     for name in arguments.baselines:
         gc.collect()
