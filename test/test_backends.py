@@ -35,7 +35,7 @@ def graph_differences(folder, tested):
     reference, rng = opened(folder, backend="torch", device="cpu"), np.random.default_rng(0)
     for graph, kinds in reference.inputs.items():
         inputs = {name: rng.standard_normal(kind.shape, np.float32) for name, kind in kinds.items()}
-        for name in kinds.keys() & {"layers", "rasters"}:
+        for name in kinds.keys() & {"layers", "rasters", "image"}:
             inputs[name] = np.uint8(rng.choice([0, 2, 90, 128, 255], kinds[name].shape))
         if "timestep" in inputs:
             inputs["timestep"] = np.float32([731])
@@ -104,8 +104,9 @@ def test_the_float16_graphs_are_float16_and_close(any_model):  # 43
     for path in any_model.glob("*.fp16.onnx"):
         graph = onnx.shape_inference.infer_shapes(onnx.load(path, load_external_data=False)).graph
         types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+        in_patches = path.name.startswith(("decoder", "latent"))
         outputs = [node.output[0] for node in graph.node if node.op_type in ("Conv", "Gemm")]
-        assert {types.get(name, HALF) for name in outputs} == {HALF} or "decoder" in path.name
+        assert {types.get(name, HALF) for name in outputs} == {HALF} or in_patches
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])

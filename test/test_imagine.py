@@ -16,7 +16,7 @@ from gccg_ros.errors import GccgError
 from gccg_ros.files import read_rgb, write_image
 from gccg_ros.imagine.conditions import CLASSES, Metadata
 from gccg_ros.imagine.imaginer import Imaginer, ImaginerSettings
-from gccg_ros.imagine.rasters import as_condition, picture_of, read_condition
+from gccg_ros.imagine.rasters import Raster, as_condition, picture_of, read_raster
 from gccg_ros.runtime.manifest import SHIPPED_MODEL
 from support import difference, gccg, refusal
 
@@ -96,7 +96,7 @@ def test_torch_and_onnx_runtime_agree_with_every_condition(text_encoder):
 def test_resizing_invents_no_class(rows, columns, classes, in_colour):
     numbers = np.random.default_rng(0).choice(np.uint8(sorted(classes)), (rows, columns))
     bands = picture_of("segmentation", numbers).transpose(2, 0, 1) if in_colour else numbers[None]
-    assert set(np.unique(as_condition("segmentation", bands, 128, "It"))) <= classes
+    assert set(np.unique(as_condition("segmentation", Raster("It", bands), (128, 96)))) <= classes
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "LA", "I;16", "ones", "JPEG"])
@@ -108,13 +108,13 @@ def test_a_road_map_reads_the_same_however_it_was_saved(mode, tmp_path):
         Image.fromarray(special[mode]) if mode in special else Image.fromarray(roads).convert(mode)
     )
     image.save(path)
-    assert difference(read_condition("roads", path, 128)[0], road(64)).max() <= 8
+    assert difference(as_condition("roads", read_raster(path), (128, 128)), road(64)).max() <= 8
 
 
 def test_a_thin_stroke_in_a_large_drawing_stays():
     drawing = np.zeros((1, 1500, 1500), np.uint8)
     drawing[:, 700] = 255
-    assert as_condition("sketch", drawing, 128, "It").max(axis=0).min() == 255
+    assert as_condition("sketch", Raster("It", drawing), (128, 128)).max(axis=0).min() == 255
 
 
 @pytest.mark.parametrize(
@@ -135,6 +135,17 @@ def test_a_thin_stroke_in_a_large_drawing_stays():
         (["--model", SHIPPED_MODEL], "holds a model for the vehicle"),
         (["--out", "nine.png"], "did not write it"),
         (["--out", "a.gif"], ".png or .tif"),
+        (["--size", "big"], "like 1024, 1024x512 or extent"),
+        (["--size", "0"], "the limits are 1 and 64 million"),
+        (["--size", "9000"], "9000 x 9000 pixels"),
+        (["--size", "extent"], "needs a map"),
+        (["--mask", "nine.png"], "Give the photo as --image"),
+        (["--image", "cut.png"], "cut.png is corrupt"),
+        (["--image", "nine.png", "--amount", "60"], "The amount is 60"),
+        (["--image", "nine.png", "--amount", "nan"], "The amount is nan"),
+        (["--image", "nine.png", "--size", "64"], "keeps its own size"),
+        (["--image", "nine.png", "--mask", "nine.png"], "nine.png has nothing white"),
+        (["--image", "nine.png", "--mask", "small.png"], "has 64 x 64 pixels, and the photo 128"),
     ],
     ids=str,
 )
@@ -142,6 +153,7 @@ def test_bad_input_is_refused_by_name(options, message, text_encoder, tmp_path, 
     monkeypatch.chdir(tmp_path)
     write_image(tmp_path / "inverted.png", 255 - road(9))
     write_image(tmp_path / "nine.png", road(9) // 255 * 9)
+    write_image(tmp_path / "small.png", road(9, 64))
     (tmp_path / "cut.png").write_bytes((tmp_path / "nine.png").read_bytes()[:70])
     (tmp_path / "cut.geojson").write_text('{"type": "Feat')
     line = {"type": "LineString", "coordinates": [[8, 49], [8, 49.001]]}
@@ -159,6 +171,24 @@ def test_bad_input_is_refused_by_name(options, message, text_encoder, tmp_path, 
 )
 def test_a_date_reads_the_same_however_it_is_spelt(text):
     assert Metadata(date=text).known() == {"year": 2020, "month": 6, "day": 1}
+
+
+def test_words_that_the_model_never_saw_are_named(imaginer, caplog, tmp_path):
+    imaginer.imagine("The Harbours with a ship, and 2 airports")
+    assert not caplog.text
+    imaginer.imagine("a volcano in the forest, with LAVA").save(tmp_path / "a.png")
+    assert "guess at them: volcano, lava." in caplog.text
+    with Image.open(tmp_path / "a.png") as image:
+        assert image.text["unknown_words"] == "volcano, lava"
+
+
+def test_cloud_comes_as_much_as_asked_for_and_not_unasked(imaginer):
+    def white_share(percent):
+        weather = Metadata(cloud_percent=percent)
+        images = [imaginer.imagine("forest", seed, metadata=weather).image for seed in range(4)]
+        return (np.min(images, axis=3) > 140).mean()
+
+    assert max(white_share(None), white_share(0)) < 0.03 < white_share(30) < white_share(80) - 0.2
 
 
 def test_a_prompt_that_would_be_cut_off_is_refused(imaginer):

@@ -12,8 +12,11 @@ import transformers
 from safetensors.torch import load_file
 
 from gccg_ros.errors import GccgError
-from gccg_ros.files import read_rgb, write_image
+from gccg_ros.files import read_rgb, write_image, write_text
 from gccg_ros.imagine.manifest import read_imagine_manifest
+from gccg_ros.maps.gdal import geotiff_bytes
+from gccg_ros_tools.evaluation.inception import inception_score
+from gccg_ros_tools.scenes.clouds import is_drawn_over
 from gccg_ros_tools.scenes.datasets import find_photos
 from gccg_ros_tools.scenes.extractors import open_extractor
 from gccg_ros_tools.scenes.store import SceneSet
@@ -153,6 +156,10 @@ def test_the_paper_preset_trains_both_stages_and_samples(rsicd, base, clip, tmp_
         )
     plain, *others = (read_rgb(tmp_path / f"{name}_image.png") for name in cases)
     assert plain.shape == (64, 64, 3) and all(difference(plain, other).any() for other in others)
+    write_image(tmp_path / "photo.png", np.tile(PIXELS, (1, 2, 1))[:50, :100])
+    edit = ("--image", tmp_path / "photo.png", "--steps", 2, "--out", tmp_path / "edited.png")
+    gccg("imagine", "a", "--model", two, *edit)
+    assert read_rgb(tmp_path / "edited.png").shape == (50, 100, 3)
     assert "not trained with 'roads'" in refusal(
         "imagine", "a", "--model", one, "--roads", roads, "--out", tmp_path / "x.png"
     )
@@ -186,6 +193,7 @@ def test_the_paper_preset_trains_both_stages_and_samples(rsicd, base, clip, tmp_
         rows["conditions"]["edges"]["real"] > 0.7 and rows["conditions"]["content"]["real"] > 0.99
     )
     assert 0 <= rows["captions"]["Generated"]["clip"] <= 100
+    assert 1 <= rows["captions"]["Generated"]["imagenet_inception"] <= 3
     assert list(rows["roads"]) == ["Real", "Generated", "Real and generated"]
 
 
@@ -368,6 +376,31 @@ def test_the_orthophotos_scenes_show_what_their_captions_say(real_data, tmp_path
     assert all(
         e.scene.metadata["lat_deg"] > 50.0446 for e in examples
     )  # North of the training area.
+
+
+def test_land_uses_and_years_come_from_their_files_and_held_out_ones_stay_apart(tmp_path):
+    place = {"crs": "EPSG:26911", "transform": rasterio.Affine(0.6, 0, 432805, 0, -0.6, 3775917)}
+    for name in ("claremont_2016_1", "chico_2020_1"):
+        write_text(tmp_path / f"open/naip/csv/{name}.csv", "x,y")
+        (path := tmp_path / f"open/naip/images/{name}.tif").parent.mkdir(exist_ok=True)
+        path.write_bytes(geotiff_bytes(np.full((256, 256, 4), 60, np.uint8), {}, **place))
+    for name in ("harbor/harbor84", "airplane/airplane85"):
+        write_image(tmp_path / f"open/uc_merced/Images/{name}.tif", np.full_like(PIXELS, 60))
+    counts = ("--scenes", 60, "--validation-scenes", 20)
+    gccg("prepare", tmp_path / "open", *PLAIN, *counts, "--out", tmp_path / "scenes")
+    train, held_out = (SceneSet(tmp_path / "scenes", s).spread(60) for s in ("train", "validation"))
+    for examples, kinds in ((train, ("harbor", 2020)), (held_out, ("airplane", 2016))):
+        assert {e.scene.metadata.get("year", e.label) for e in examples} == set(kinds)
+    assert any(is_drawn_over(example) for example in train)
+    for example in train:
+        percent = example.scene.metadata["cloud_percent"]
+        assert (example.image[..., 2] > 142).mean() == pytest.approx(percent / 100, abs=0.02)
+        assert is_drawn_over(example) == (percent > 0)
+
+
+def test_the_inception_score_counts_the_classes_that_are_told_apart():
+    assert inception_score(np.eye(5) * 50) == pytest.approx(5)
+    assert inception_score(np.tile(np.arange(5.0), (9, 1))) == pytest.approx(1)
 
 
 def test_a_generator_that_is_trained_with_captions_heeds_its_prompt(drive, text_encoder, tmp_path):

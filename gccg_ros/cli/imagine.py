@@ -2,11 +2,13 @@
 
 import argparse
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 from gccg_ros.cli.options import add_settings_options, at_least, settings_from
 from gccg_ros.errors import GccgError
+from gccg_ros.runtime.settings import BACKEND_NAMES
 from gccg_ros.settings import parse_numbers
 
 _LOCAL = {
@@ -18,6 +20,7 @@ _LOCAL = {
     "sketch": "a sketch, white on black",
 }
 _MAX_COUNT, _MAX_ON_SHEET = 100_000, 64
+_MAX_TILE_PX = 512
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=at_least(1),
         default=1,
         help="images of consecutive seeds, as NAME-SEED.png; FILE becomes their contact sheet",
+    )
+    parser.add_argument(
+        "--size",
+        metavar="N|WxH|extent",
+        help="in pixels; 'extent' is all that the conditions cover (default: the model's own)",
+    )
+    group = parser.add_argument_group("editing")
+    group.add_argument("--image", type=Path, metavar="FILE", help="a photo to redraw")
+    group.add_argument("--mask", type=Path, metavar="FILE", help="white is redrawn, the rest kept")
+    group.add_argument(
+        "--amount", type=float, metavar="0..1", help="how far (default: 0.6, or 1 with a mask)"
     )
     group = parser.add_argument_group("conditions")
     for name, text in _LOCAL.items():
@@ -42,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--strength", action="append", default=[], metavar="NAME=0..2", help="of one condition"
     )
     parser.add_argument("--model", metavar="DIR", help="a model folder (default: the shipped one)")
-    parser.add_argument("--backend", choices=["auto", "torch", "onnx", "openvino", "tensorrt"])
+    parser.add_argument("--backend", choices=BACKEND_NAMES)
     parser.add_argument("--steps", type=at_least(1), help="DDPM steps (default: the model's)")
     parser.add_argument("--guidance", type=float, help="(default: the model's)")
     add_settings_options(parser)
@@ -52,9 +66,10 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from gccg_ros.imagine.conditions import Metadata
+    from gccg_ros.imagine.edit import read_edit
     from gccg_ros.imagine.imagined import Imagined, require_replaceable
     from gccg_ros.imagine.imaginer import Imaginer, ImaginerSettings
-    from gccg_ros.imagine.sheet import sheet
+    from gccg_ros.imagine.sheet import sheet, thumbnail
 
     out, seeds = arguments.out, range(arguments.seed, arguments.seed + arguments.count)
     if len(seeds) > _MAX_COUNT:
@@ -68,21 +83,34 @@ def run(arguments: argparse.Namespace) -> None:
     for path in {out, *paths.values()}:
         require_replaceable(path)
 
+    size = _size(arguments.size) if arguments.size else None
+    edit = read_edit(arguments.image, arguments.mask, arguments.amount)
     imaginer = Imaginer(settings_from(arguments, ImaginerSettings()))
     given = {name: path for name in _LOCAL if (path := getattr(arguments, name))}
     strengths = dict(map(_strength, arguments.strength))
-    request = imaginer.request(arguments.prompt, given, arguments.content, metadata, strengths)
+    request = imaginer.request(
+        arguments.prompt, given, arguments.content, metadata, strengths, size, edit
+    )
     shown: list[Any] = []
     for seed, path in tqdm(paths.items(), unit="image", disable=None if len(paths) > 1 else True):
         imagined = imaginer.draw(request, seed)
         written = imagined.save(path)
-        shown += [imagined.image] * (len(shown) < _MAX_ON_SHEET)
+        if len(shown) < _MAX_ON_SHEET:
+            shown.append(thumbnail(imagined.image, _MAX_TILE_PX))
     if len(paths) > 1:
         record = imagined.record | {"seed": f"{seeds[0]} to {seeds[len(shown) - 1]}"}
         Imagined(sheet(shown, math.ceil(math.sqrt(len(shown)))), None, record).save(out)
         print(f"Wrote {len(paths)} images, and their contact sheet {out}")
     else:
         print("Wrote", " and ".join(map(str, written)))
+
+
+def _size(text: str) -> Any:
+    if (text := text.strip().lower()) == "extent":
+        return text
+    if found := re.fullmatch(r"(\d{1,9})(?:\s*[x\u00d7*,]\s*(\d{1,9}))?\s*(?:px)?", text):
+        return int(found[1]), int(found[2] or found[1])
+    raise GccgError(f"--size is '{text}'. Write it like 1024, 1024x512 or extent.")
 
 
 def _strength(text: str) -> tuple[str, float]:

@@ -12,6 +12,8 @@ from pydantic import Field, field_validator
 
 from gccg_ros.settings import Settings
 
+Shape = tuple[int, int]
+"""Rows and columns."""
 LOCAL = ("edges", "lines", "depth", "sketch", "roads", "segmentation")
 """uint8 rasters. The paper's edges are HED's, and its lines MLSD's."""
 GLOBAL = ("caption", "content", "metadata")

@@ -9,6 +9,7 @@ from rasterio import Affine
 from rasterio.crs import CRS
 
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
+from gccg_ros.imagine.conditions import Shape
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,14 @@ class Footprint:
     """From (right, down) in the image, both 0 to 1, to the CRS."""
 
     @staticmethod
-    def around(centre: GeoPose, side_m: float) -> "Footprint":
+    def around(centre: GeoPose, shape: Shape, gsd_m: float) -> "Footprint":
         """North up, in true metres."""
-        crs = CRS.from_string(LocalFrame(centre).proj_string())
-        return Footprint(crs, Affine(side_m, 0, -side_m / 2, 0, -side_m, side_m / 2))
+        crs, (high_m, wide_m) = LocalFrame(centre).proj_string(), np.multiply(shape, gsd_m).tolist()
+        crs_from_unit = Affine(wide_m, 0, -wide_m / 2, 0, -high_m, high_m / 2)
+        return Footprint(CRS.from_string(crs), crs_from_unit)
 
-    def crs_from_pixel(self, size_px: int) -> Affine:
-        return self.crs_from_unit @ Affine.scale(1 / size_px)
+    def crs_from_pixel(self, shape: Shape) -> Affine:
+        return self.crs_from_unit @ Affine.scale(1 / shape[1], 1 / shape[0])
 
     def lon_lat(self, unit: np.ndarray) -> np.ndarray:
         """For (N, 2) places in the image."""
@@ -36,11 +38,17 @@ class Footprint:
         from_earth = pyproj.Transformer.from_crs("OGC:CRS84", self.crs, always_xy=True)
         return np.column_stack(~self.crs_from_unit @ from_earth.transform(*lon_lat.T))
 
-    def metadata(self, size_px: int) -> dict[str, float]:
-        centre, *edges = self.lon_lat(np.array([[0.5, 0.5], [1, 0.5], [0.5, 1]]))
-        halves_m = [pyproj.Geod(ellps="WGS84").inv(*centre, *edge)[2] for edge in edges]
-        gsd_m = 2 * math.sqrt(math.prod(halves_m)) / size_px
-        return {"gsd_m": gsd_m, "lon_deg": float(centre[0]), "lat_deg": float(centre[1])}
+    def sides_m(self) -> np.ndarray:
+        """Its height and its width on the ground."""
+        centre, *edges = self.lon_lat(np.array([[0.5, 0.5], [0.5, 1], [1, 0.5]]))
+        return 2 * np.array([pyproj.Geod(ellps="WGS84").inv(*centre, *edge)[2] for edge in edges])
+
+    def gsd_m(self, shape: Shape) -> float:
+        return math.sqrt(np.prod(self.sides_m() / shape))
+
+    def metadata(self, shape: Shape) -> dict[str, float]:
+        lon_deg, lat_deg = self.lon_lat(np.array([[0.5, 0.5]]))[0].tolist()
+        return {"gsd_m": self.gsd_m(shape), "lon_deg": lon_deg, "lat_deg": lat_deg}
 
     def agrees_with(self, other: "Footprint") -> bool:
         corners = np.array([[0.0, 0], [1, 0], [0, 1]])

@@ -17,6 +17,10 @@ _MARK = {
     "Description": "A synthetic image. It shows no real place.",
     "DigitalSourceType": "trainedAlgorithmicMedia",
 }
+_EDITED_MARK = _MARK | {
+    "Description": "An edited image. Some or all of it is synthetic.",
+    "DigitalSourceType": "compositeWithTrainedAlgorithmicMedia",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Imagined:
     footprint: Footprint | None
     record: dict[str, str]
     """How it was made."""
+    alpha: np.ndarray | None = None
+    """That of an edited photo with transparent parts."""
 
     def save(self, path: str | Path) -> list[Path]:
         """A .png or a .tif. A georeferenced image gets a GeoTIFF beside its PNG."""
@@ -39,18 +45,25 @@ class Imagined:
                 (self._write_png if each.suffix.lower() == ".png" else self._write_tiff)(draft)
         return paths
 
+    def _pixels(self) -> np.ndarray:
+        return self.image if self.alpha is None else np.dstack([self.image, self.alpha])
+
+    def _notes(self) -> dict[str, str]:
+        return (_EDITED_MARK if "amount" in self.record else _MARK) | self.record
+
     def _write_png(self, path: Path) -> None:
         notes = PngImagePlugin.PngInfo()
-        for key, text in (_MARK | self.record).items():
+        for key, text in self._notes().items():
             notes.add_text(key, text)
-        Image.fromarray(self.image).save(path, "PNG", pnginfo=notes)
+        Image.fromarray(self._pixels()).save(path, "PNG", pnginfo=notes, compress_level=2)
 
     def _write_tiff(self, path: Path) -> None:
-        place, width = {}, self.image.shape[1]
-        if self.footprint is not None:
-            place = {"crs": self.footprint.crs, "transform": self.footprint.crs_from_pixel(width)}
-        tags = _MARK | self.record | {"TIFFTAG_IMAGEDESCRIPTION": _MARK["Description"]}
-        path.write_bytes(geotiff_bytes(self.image, tags, **place))
+        place, notes = {}, self._notes()
+        if (footprint := self.footprint) is not None:
+            transform = footprint.crs_from_pixel(self.image.shape[:2])
+            place = {"crs": footprint.crs, "transform": transform}
+        tags = notes | {"TIFFTAG_IMAGEDESCRIPTION": notes["Description"]}
+        path.write_bytes(geotiff_bytes(self._pixels(), tags, **place))
 
 
 def require_replaceable(path: Path) -> None:
@@ -64,5 +77,5 @@ def require_replaceable(path: Path) -> None:
             description = image.info.get("Description") or image.getexif().get(0x010E)
     except (OSError, Image.DecompressionBombError):
         description = None
-    if description != _MARK["Description"]:
+    if description not in (_MARK["Description"], _EDITED_MARK["Description"]):
         raise GccgError(f"{path} exists, and 'gccg imagine' did not write it. Choose another name.")

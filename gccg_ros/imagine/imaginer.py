@@ -2,8 +2,9 @@
 
 import functools
 import logging
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,16 @@ from pydantic import Field
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.imagine.conditions import ALL, Metadata, Scene
+from gccg_ros.imagine.conditions import ALL, Metadata, Scene, Shape
+from gccg_ros.imagine.edit import Edit, read_edit
 from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.imagine.imagined import Imagined
-from gccg_ros.imagine.local_conditions import Given, read_local_conditions
+from gccg_ros.imagine.local_conditions import LocalConditions, Size
 from gccg_ros.imagine.manifest import SHIPPED_IMAGINE, read_imagine_manifest
+from gccg_ros.imagine.rasters import Given
+from gccg_ros.imagine.windows import WindowedSampler
+from gccg_ros.imagine.words import unknown_words
 from gccg_ros.runtime.manifest import model_folder
-from gccg_ros.runtime.sampler import Sampler
 from gccg_ros.runtime.select import open_backend
 from gccg_ros.runtime.settings import BackendSettings
 from gccg_ros.runtime.text import TextEncoder
@@ -46,7 +50,11 @@ class Request:
     """Conditions that have been read and checked, for any number of seeds."""
 
     scene: Scene
+    shape: Shape
     footprint: Footprint | None = None
+    edit: Edit | None = None
+    unknown_words: tuple[str, ...] = ()
+    """Those of the prompt that the model never saw."""
 
 
 class Imaginer:
@@ -60,7 +68,9 @@ class Imaginer:
         self.diffusion = self.manifest.diffusion.updated({k: v for k, v in chosen.items() if v})
         self._text = TextEncoder.of_model(self.manifest.text_encoder, settings.text_encoder)
         self.backend = open_backend(folder, self.manifest, settings, _log.info)
-        self._sampler = Sampler(self.backend, self.diffusion, seed=0)
+        self._sampler = functools.lru_cache(2)(
+            functools.partial(WindowedSampler, self.backend, self.diffusion)
+        )
 
     def imagine(
         self,
@@ -69,10 +79,21 @@ class Imaginer:
         content: Given | None = None,
         metadata: Metadata | None = None,
         strengths: Mapping[str, float] | None = None,
+        *,
+        size: Size | None = None,
+        image: Given | None = None,
+        mask: Given | None = None,
+        amount: float | None = None,
         **local: Given,
     ) -> Imagined:
-        """`local` are any of edges, lines, depth, sketch, roads and segmentation."""
-        return self.draw(self.request(prompt, local, content, metadata, strengths), seed)
+        """`local` are any of edges, lines, depth, sketch, roads and segmentation.
+
+        `size` is a side, a width and a height, or "extent" for all that the conditions cover.
+        An `image` is redrawn by `amount`, from 0 to 1, and only where `mask` is white.
+        """
+        edit = read_edit(image, mask, amount)
+        request = self.request(prompt, local, content, metadata, strengths, size, edit)
+        return self.draw(request, seed)
 
     def request(
         self,
@@ -81,6 +102,8 @@ class Imaginer:
         content: Given | None = None,
         metadata: Metadata | None = None,
         strengths: Mapping[str, float] | None = None,
+        size: Size | None = None,
+        edit: Edit | None = None,
     ) -> Request:
         manifest, known = self.manifest, (metadata or Metadata()).known()
         for name in [*local, *["content"] * (content is not None)]:
@@ -95,32 +118,45 @@ class Imaginer:
                     f"'{name}' cannot have the strength {strength}. Give 0 to {_MAX_STRENGTH:g} "
                     f"for one of {', '.join(ALL)}."
                 )
-        self._text.prompt_features(prompt.strip())
-        usual_gsd_m = float(np.mean(manifest.metadata_ranges.get("gsd_m", 0.5)))
-        rasters, footprint = read_local_conditions(
-            local, manifest.size_px, {"gsd_m": usual_gsd_m} | known
-        )
-        scale = (
-            {} if footprint is None else {"gsd_m": footprint.metadata(manifest.size_px)["gsd_m"]}
-        )
+        if edit and "latent" not in self.backend.inputs:
+            raise GccgError(
+                f"The graphs of '{manifest.name}' cannot read an image. Export the model again "
+                "with 'gccg export', or set backend to torch."
+            )
+        self._text.prompt_features(prompt := prompt.strip())
+        usual_gsd_m = math.sqrt(math.prod(manifest.metadata_ranges.get("gsd_m", (0.5, 0.5))))
+        sources = LocalConditions(local, edit.photo if edit else None, known, usual_gsd_m)
+        rasters, shape, footprint = sources.drawn(size, manifest.size_px)
+        scale = {} if footprint is None else {"gsd_m": footprint.gsd_m(shape)}
         embedding = None if content is None else self._embedded(content)
-        learned = self._learned(scale | known)
-        return Request(
-            Scene(rasters, prompt.strip(), embedding, learned, strengths or {}), footprint
-        )
+        scene = Scene(rasters, prompt, embedding, self._learned(scale | known), strengths or {})
+        if unknown := unknown_words(prompt, manifest.words) if manifest.words else []:
+            text = "The model never saw these words, and can only guess at them: %s."
+            _log.warning(text, ", ".join(unknown))
+        return Request(scene, shape, footprint, edit, tuple(unknown))
 
     def draw(self, request: Request, seed: int) -> Imagined:
-        scene, manifest = request.scene, self.manifest
-        self._sampler.reseed(seed)
+        scene, edit, manifest = request.scene, request.edit, self.manifest
         text = self._text.features(scene.caption)
-        image = self._sampler.sample(**scene.arrays(text, manifest.size_px, manifest.content_width))
+
+        def conditions(rasters: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            window = replace(scene, rasters=rasters)
+            return window.arrays(text, manifest.size_px, manifest.content_width)
+
+        sampler = self._sampler(edit.amount if edit else 1.0)
+        image = sampler.paint(request.shape, scene.rasters, conditions, seed, edit)
         record = {
             "model": manifest.name,
             "prompt": scene.caption,
             "conditions": ", ".join(name for name in ALL if name in scene.present()),
             "seed": str(seed),
         }
-        return Imagined(image, request.footprint, record)
+        if request.unknown_words:
+            record["unknown_words"] = ", ".join(request.unknown_words)
+        if edit is None:
+            return Imagined(image, request.footprint, record)
+        record["amount"] = f"{edit.amount:g}"
+        return Imagined(image, request.footprint, record, edit.photo.alpha)
 
     def _learned(self, metadata: Mapping[str, float]) -> dict[str, float]:
         """The fields that the model has seen, within the values that it has seen."""

@@ -18,7 +18,7 @@ SHIPPED_IMAGINE = SHIPPED_MODEL.with_name("imagine")
 
 
 class ImagineManifest(BaseManifest):
-    GRAPHS = ("condition", "time", "step", "decoder")
+    GRAPHS = ("condition", "time", "step", "decoder", "latent")
     NETWORK = "gccg_ros.models.imagine.network:ImagineNetwork"
 
     size_px: int = Field(ge=16)
@@ -29,6 +29,8 @@ class ImagineManifest(BaseManifest):
     content_width: int = Field(ge=1)
     metadata_ranges: dict[str, tuple[float, float]]
     """The least and greatest value of each field that the model was trained with."""
+    words: tuple[str, ...] = ()
+    """Those of all its captions. Empty where they are not known, as with Stable Diffusion."""
 
 
 def read_imagine_manifest(folder: Path) -> ImagineManifest:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ import pyproj
 
 from gccg_ros import files
 from gccg_ros.errors import GccgError
-from gccg_ros.geometry.geodesy import GeoPose
-from gccg_ros.imagine.conditions import CLASSES, FULL_HEIGHT_M
+from gccg_ros.imagine.conditions import CLASSES, FULL_HEIGHT_M, Shape
 from gccg_ros.imagine.footprint import Footprint
 
 DRAWN = ("roads", "depth", "segmentation")
@@ -23,6 +22,8 @@ _BOTTOM_FIRST = ("other", "field", "forest", "water", "paved", "railway", "road"
 _DEFAULT_M = {"width": 6.0, "height": 8.0}
 _FINER = 4
 """Cells that are drawn along a pixel's side."""
+_STRIP_PX, _WIDEST_M = 256, 100.0
+"""A raster is drawn strip by strip, from the features that come so near."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class Feature:
     height_m: float = 0.0
 
 
-def draw(
-    features: Sequence[Feature], shape: tuple[int, int], pixel_m: float
-) -> dict[str, np.ndarray]:
+def draw(features: Sequence[Feature], shape: Shape, pixel_m: float) -> dict[str, np.ndarray]:
     """The rasters DRAWN, from features whose coordinates are pixels from the top left corner."""
     rasters = {name: np.zeros(shape, np.uint8) for name in DRAWN}
     for feature in sorted(features, key=lambda f: (_BOTTOM_FIRST.index(f.kind), f.height_m)):
@@ -61,6 +60,7 @@ class Vectors:
     """A GeoJSON file. A line is a road and a polygon a building, unless its `class` says else."""
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         try:
             document = json.loads(files.read_text(path))
             crs = (document.get("crs") or {}).get("properties", {}).get("name", "OGC:CRS84")
@@ -80,31 +80,41 @@ class Vectors:
                 f"The coordinates in {path} are not longitude and latitude. Export it in EPSG:4326."
             )
 
-    def centre(self) -> GeoPose:
-        lon_deg, lat_deg = (self._least.min(axis=0) + self._most.max(axis=0)) / 2
-        return GeoPose(float(lat_deg), float(lon_deg))
+    def bounds(self) -> np.ndarray:
+        """The least longitude and latitude, then the greatest."""
+        return np.array([self._least.min(axis=0), self._most.max(axis=0)])
 
-    def raster(self, name: str, footprint: Footprint, size_px: int) -> np.ndarray:
+    def raster(self, name: str, footprint: Footprint, shape: Shape) -> np.ndarray:
         """`name` is one of DRAWN."""
-        outline = footprint.lon_lat(np.array([[-0.2, -0.2], [1.2, -0.2], [-0.2, 1.2], [1.2, 1.2]]))
+        (rows, columns), gsd_m = shape, footprint.gsd_m(shape)
+        margin = _WIDEST_M / footprint.sides_m()[::-1]
+        corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+        outline = footprint.lon_lat(corners + (2 * corners - 1) * margin)
         overlaps = (self._most >= outline.min(axis=0)) & (self._least <= outline.max(axis=0))
         near = [self._features[index] for index in np.flatnonzero(overlaps.all(axis=1))]
-        cells, parts = size_px * _FINER, [part for feature in near for part in feature.parts]
-        placed = footprint.unit(np.vstack([*parts, np.empty((0, 2))])) * cells
+        parts = [part for feature in near for part in feature.parts]
+        placed = footprint.unit(np.vstack([*parts, np.empty((0, 2))])) * [columns, rows]
         pieces = iter(np.split(placed, np.cumsum([len(part) for part in parts], dtype=int)))
-        features = [
-            Feature(f.kind, [next(pieces) for _ in f.parts], f.closed, f.width_m, f.height_m)
-            for f in near
-        ]
-        fine = draw(features, (cells, cells), footprint.metadata(cells)["gsd_m"])[name]
-        return resized(name, fine, size_px)
+        features = [replace(f, parts=[next(pieces) for _ in f.parts]) for f in near]
+        spans = [(f.parts[0][:, 1].min(), f.parts[0][:, 1].max()) for f in features]
+        raster, reach_px = np.empty(shape, np.uint8), _WIDEST_M / gsd_m
+        for top in range(0, rows, _STRIP_PX):
+            strip = raster[top : top + _STRIP_PX]
+            own = [
+                replace(feature, parts=[(part - [0, top]) * _FINER for part in feature.parts])
+                for feature, (first, last) in zip(features, spans, strict=True)
+                if first - reach_px < top + len(strip) and last + reach_px > top
+            ]
+            fine = draw(own, (len(strip) * _FINER, columns * _FINER), gsd_m / _FINER)[name]
+            strip[:] = resized(name, fine, strip.shape)
+        return raster
 
 
-def resized(name: str, raster: np.ndarray, size_px: int) -> np.ndarray:
+def resized(name: str, raster: np.ndarray, shape: Shape) -> np.ndarray:
     """Classes are never blended."""
-    blending = cv2.INTER_AREA if min(raster.shape) >= size_px else cv2.INTER_LINEAR
+    blending = cv2.INTER_AREA if len(raster) >= shape[0] else cv2.INTER_LINEAR
     interpolation = cv2.INTER_NEAREST_EXACT if name == "segmentation" else blending
-    return cv2.resize(raster, (size_px, size_px), interpolation=interpolation)
+    return cv2.resize(raster, shape[::-1], interpolation=interpolation)
 
 
 def _features(entry: dict[str, Any], to_earth: pyproj.Transformer, path: Path) -> Iterator[Feature]:

@@ -7,10 +7,13 @@ A model's graphs are:
     encoder    latent, time -> skips; only where the UNet's encoder does not see the conditions
     step       latent, time, weights, hint, and any of empty_hint, skips, noise -> the next latent
     decoder    latent -> image
+    latent     image -> latent; only where images can be edited
 
 Whatever does not depend on the conditions runs once, here: `time` for every step, the hint of no
 conditions, and the first step's `encoder`. The rest is recorded as one sequence.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -27,8 +30,10 @@ class Sampler:
         diffusion: Diffusion,
         seed: int,
         prompt: np.ndarray | None = None,
+        share: float = 1.0,
     ) -> None:
-        """`prompt` is the text encoder's output, for a model whose `time` takes one."""
+        """`prompt` is the text encoder's output, for a model whose `time` takes one. The steps
+        span that `share` of the timesteps."""
         self._backend, takes = backend, backend.inputs["step"]
         self._conditions = {n: backend.buffer(k) for n, k in backend.inputs["condition"].items()}
         self._hint, self._image = backend.output("condition"), backend.output("decoder")
@@ -43,7 +48,8 @@ class Sampler:
         text = {} if prompt is None else {"prompt": self._filled("time", "prompt", prompt)}
         latents = [backend.output("step") for _ in range(2)]
         skips = [backend.output("encoder") for _ in range(2 * ("skips" in takes))]
-        steps = zip(sampling_timesteps(diffusion.steps), step_weights(diffusion), strict=True)
+        timesteps = sampling_timesteps(diffusion.steps, share)
+        steps = zip(timesteps, step_weights(diffusion, share), strict=True)
         for step, (timestep, weights) in enumerate(steps):
             time = self._now(
                 "time", {"timestep": self._filled("time", "timestep", timestep)} | text
@@ -59,7 +65,7 @@ class Sampler:
             inputs["weights"] = self._filled("step", "weights", [*weights, diffusion.guidance])
             latent = latents[step % 2]
             calls.append(Call("step", inputs | shared, latent))
-        self._last_latent = latent
+        self._calls, self._last_latent = calls, latent
         self.reseed(seed)
         self._run = backend.record([*calls, Call("decoder", {"latent": latent}, self._image)])
 
@@ -73,10 +79,15 @@ class Sampler:
 
     def sample(self, **conditions: np.ndarray) -> np.ndarray:
         """A uint8 RGB image. `conditions` hold the inputs of the graph `condition`."""
+        self._write(conditions)
+        self._run()
+        return self._bytes(self._image.read()[0])
+
+    def _write(self, conditions: Mapping[str, np.ndarray]) -> None:
         for name, buffer in self._conditions.items():
             buffer.write(conditions[name][None])
-        self._run()
-        image = self._image.read()[0]
+
+    def _bytes(self, image: np.ndarray) -> np.ndarray:
         if not np.isfinite(image).all():
             raise self._failure()
         return np.clip(image, 0, 255).astype(np.uint8, order="C")

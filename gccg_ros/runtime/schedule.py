@@ -14,9 +14,10 @@ def signal_variance(diffusion: Diffusion) -> np.ndarray:
     return np.cumprod(1 - np.linspace(0.00085**0.5, 0.012**0.5, TRAINING_STEPS) ** 2)
 
 
-def sampling_timesteps(steps: int) -> list[int]:
-    """Evenly spaced, from the noisiest down ('trailing' in diffusers)."""
-    return [round(TRAINING_STEPS * (steps - step) / steps) - 1 for step in range(steps)]
+def sampling_timesteps(steps: int, share: float = 1.0) -> list[int]:
+    """Evenly spaced over that share of all, from the noisiest down ('trailing' in diffusers)."""
+    noisiest = max(TRAINING_STEPS * share, steps)
+    return [round(noisiest * (steps - step) / steps) - 1 for step in range(steps)]
 
 
 def clean_weights(diffusion: Diffusion) -> tuple[np.ndarray, np.ndarray]:
@@ -28,12 +29,12 @@ def clean_weights(diffusion: Diffusion) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(TRAINING_STEPS), np.ones(TRAINING_STEPS)
 
 
-def step_weights(diffusion: Diffusion) -> np.ndarray:
+def step_weights(diffusion: Diffusion, share: float = 1.0) -> np.ndarray:
     """For each step, the weights of latent, prediction and fresh noise in the next latent.
 
     Song et al. 2021, Eqs. 12 and 16: DDIM where eta is 0, and DDPM where it is 1.
     """
-    timesteps = sampling_timesteps(diffusion.steps)
+    timesteps = sampling_timesteps(diffusion.steps, share)
     variance = signal_variance(diffusion)[timesteps]
     following = np.append(variance[1:], 1.0)
     fresh = diffusion.eta * np.sqrt((1 - following) / (1 - variance) * (1 - variance / following))

@@ -1,6 +1,6 @@
 """Time and peak memory of each command, on 30 frames of a drive and on 300, and on a city's map.
 
-python test/benchmarks/scaling.py KITTI_DRIVE MAP
+python test/benchmarks/scaling.py KITTI_DRIVE MAP [COMMAND...]
 """
 
 import os
@@ -81,4 +81,5 @@ if __name__ == "__main__":
             for title, arguments in commands(
                 folder, imagery, city, Path(name) / f"{count}"
             ).items():
-                print(f"{title}, {count} frames: {measure(*arguments)}", flush=True)
+                if title in sys.argv[3:] or not sys.argv[3:]:
+                    print(f"{title}, {count} frames: {measure(*arguments)}", flush=True)

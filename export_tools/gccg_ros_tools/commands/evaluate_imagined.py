@@ -24,13 +24,17 @@ def add_kinds(kinds: Any) -> list[argparse.ArgumentParser]:
             "--limit", type=options.at_least(2), default=KINDS[name][1], help="scenes"
         )
         parser.add_argument(
-            "--probe-steps", type=options.at_least(1), default=400, help="to train each judge"
+            "--probe-steps",
+            type=options.at_least(int(name != "captions")),
+            default=400,
+            help="to train each judge",
         )
         options.add_settings_options(parser)
     parsers["conditions"].add_argument(
         "--grid", type=Path, metavar="FILE.jpg", help="a new picture"
     )
     parsers["captions"].add_argument("--clip", default="openai/clip-vit-base-patch32")
+    parsers["captions"].add_argument("--beside", metavar="DIR", help="a second model")
     return list(parsers.values())
 
 
@@ -41,20 +45,22 @@ def evaluate(arguments: argparse.Namespace) -> dict[str, Any]:
     grid = getattr(arguments, "grid", None)
     if grid and (grid.exists() or grid.suffix not in (".jpg", ".png")):
         raise GccgError(f"{grid} exists, or is no .jpg or .png. Choose another --grid.")
-    imaginer = Imaginer(options.settings_from(arguments, ImaginerSettings()))
-    common = imaginer, arguments.scenes, arguments.limit, arguments.probe_steps
+    settings = options.settings_from(arguments, ImaginerSettings())
+    imaginer, common = (
+        Imaginer(settings),
+        (arguments.scenes, arguments.limit, arguments.probe_steps),
+    )
     rows: dict[str, Any]
     if arguments.kind == "conditions":
-        rows, columns = (
-            condition_scores.evaluate_conditions(*common, grid),
-            condition_scores.COLUMNS,
-        )
+        rows = condition_scores.evaluate_conditions(imaginer, *common, grid)
+        print(markdown("Condition", rows, condition_scores.COLUMNS))
     elif arguments.kind == "captions":
-        rows, columns = (
-            caption_scores.evaluate_captions(*common, arguments.clip),
-            caption_scores.COLUMNS,
-        )
+        imaginers = {"Generated": imaginer}
+        if arguments.beside:
+            imaginers["Beside it"] = Imaginer(settings.updated({"model": arguments.beside}))
+        rows = caption_scores.evaluate_captions(imaginers, *common, arguments.clip)
+        print(markdown("Images", rows, caption_scores.COLUMNS), caption_scores.FOOTNOTE, sep="\n\n")
     else:
-        rows, columns = road_experiment.evaluate_roads(*common), road_experiment.COLUMNS
-    print(markdown("Condition" if arguments.kind == "conditions" else "Images", rows, columns))
+        rows = road_experiment.evaluate_roads(imaginer, *common)
+        print(markdown("Images", rows, road_experiment.COLUMNS))
     return {"model": imaginer.manifest.name, "rows": rows}

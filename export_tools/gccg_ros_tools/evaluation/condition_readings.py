@@ -9,9 +9,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from gccg_ros.imagine.conditions import CLASSES
+from gccg_ros.imagine.conditions import CLASSES, LOCAL
 from gccg_ros.imagine.imaginer import Imaginer
 from gccg_ros_tools.evaluation import probes
+from gccg_ros_tools.scenes.clouds import is_drawn_over
 from gccg_ros_tools.scenes.extractors import gradient
 from gccg_ros_tools.scenes.store import Example
 
@@ -26,24 +27,32 @@ class Reading(NamedTuple):
     """What each scene's condition asks for: whole numbers for classes, else floats."""
 
 
-def readings(
+def has(example: Example, name: str) -> bool:
+    """`name` is a condition or a field of the metadata. Procedural cloud counts only as cloud."""
+    scene = example.scene
+    if is_drawn_over(example):
+        return name == "cloud_percent"
+    if name in LOCAL:
+        return name in scene.rasters and np.ptp(scene.rasters[name]) > 0
+    return bool(example.label) if name == "caption" else name in {*scene.present(), *scene.metadata}
+
+
+def reading(
     name: str, imaginer: Imaginer, real: list[Example], scored: list[Example], steps: int
-) -> dict[str, Reading]:
-    """By row of the table. A probe learns from the `real` scenes, which all have the condition."""
+) -> Reading | None:
+    """Where pixels do not show a condition directly, a probe learns it from the `real` scenes."""
     if name in ("edges", "lines", "sketch"):
         wanted = np.stack([cv2.GaussianBlur(r / 255, (0, 0), 1) for r in _rasters(name, scored)])
-        return {name: Reading("correlation with the gradient", _gradients, wanted)}
+        return Reading("correlation with the gradient", _gradients, wanted)
     if name == "content":
         wanted = np.array([example.scene.content for example in scored])
-        return {name: Reading("correlation of embeddings", imaginer.image_encoder, wanted)}
-    if not real:
-        return {}
-    if name == "metadata":
-        return _metadata(list(imaginer.manifest.metadata_ranges), real, scored, steps)
+        return Reading("correlation of embeddings", imaginer.image_encoder, wanted)
+    if not (real := [example for example in real if has(example, name)]):
+        return None
     probe = {"caption": _label, "segmentation": _classes}.get(
-        name, functools.partial(_levels, name)
+        name, functools.partial(_levels if name in LOCAL else _field, name)
     )
-    return {name: probe(real, scored, steps)}
+    return probe(real, scored, steps)
 
 
 def _gradients(images: Images) -> np.ndarray:
@@ -86,24 +95,11 @@ def _label(real: list[Example], scored: list[Example], steps: int) -> Reading:
     return Reading("a probe's accuracy", lambda x: probes.predict(probe, x).argmax(1), wanted)
 
 
-def _metadata(
-    fields: list[str], real: list[Example], scored: list[Example], steps: int
-) -> dict[str, Reading]:
-    fields = [field for field in fields if all(field in e.scene.metadata for e in real + scored)]
-    if not fields:
-        return {}
+def _field(name: str, real: list[Example], scored: list[Example], steps: int) -> Reading:
     targets, wanted = (
-        np.array([[e.scene.metadata[field] for field in fields] for e in part], np.float32)
+        np.array([[example.scene.metadata[name]] for example in part], np.float32)
         for part in (real, scored)
     )
-    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-6)
-    loss = functional.smooth_l1_loss
-    probe = probes.fit(lambda: probes.resnet_18(len(fields)), _images(real), targets, loss, steps)
-
-    def column(index: int, images: Images) -> np.ndarray:
-        return probes.predict(probe, images)[:, index]
-
-    return {
-        field: Reading("correlation with a probe's", functools.partial(column, n), wanted[:, n])
-        for n, field in enumerate(fields)
-    }
+    targets = (targets - targets.mean()) / (targets.std() + 1e-6)
+    probe = probes.fit(probes.number_network, _images(real), targets, functional.mse_loss, steps)
+    return Reading("correlation with a probe's", functools.partial(probes.predict, probe), wanted)

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from gccg_ros import files
-from gccg_ros.imagine.conditions import ALL, LOCAL
+from gccg_ros.imagine.conditions import ALL, LOCAL, METADATA_FIELDS
 from gccg_ros.imagine.imaginer import Imaginer
 from gccg_ros.imagine.rasters import picture_of
 from gccg_ros.imagine.sheet import sheet
-from gccg_ros_tools.evaluation.condition_readings import readings
+from gccg_ros_tools.evaluation.condition_readings import has, reading
 from gccg_ros_tools.evaluation.imagined_sets import generated, training_and_held_out
+from gccg_ros_tools.prepared import spread_indices
 from gccg_ros_tools.scenes.store import Example
 
 COLUMNS = {"measure": "Measure", "own": "Own condition", "shuffled": "Shuffled"}
@@ -24,42 +25,32 @@ _SHUFFLES, _SHOWN, _PROBE_SCENES = 200, 4, 3000
 def evaluate_conditions(
     imaginer: Imaginer, folder: Path, limit: int, probe_steps: int, grid: Path | None
 ) -> dict[str, dict[str, Any]]:
-    """Each condition alone, on held-out scenes. Metadata is scored field by field."""
+    """Each condition and each field of the metadata alone, on held-out scenes."""
     training, held_out = training_and_held_out(folder, imaginer)
     real, candidates = training.spread(_PROBE_SCENES), held_out.spread(20 * limit)
     manifest, rows, tiles = imaginer.manifest, {}, []
-    trained = {"caption", *manifest.extractors, *["metadata"] * bool(manifest.metadata_ranges)}
-    for name in (name for name in ALL if name in trained):
-        examples = [example for example in candidates if _has(example, name)]
-        if len(examples := examples[:: max(len(examples) // limit, 1)][:limit]) < 2:
+    trained = {"caption", *manifest.extractors, *manifest.metadata_ranges}
+    for name in (name for name in (*ALL, *METADATA_FIELDS) if name in trained):
+        examples = [example for example in candidates if has(example, name)]
+        examples = [examples[index] for index in spread_indices(len(examples), limit)]
+        if len(examples) < 2 or not (own := reading(name, imaginer, real, examples, probe_steps)):
             continue
-        images = generated(imaginer, examples, [name])
-        known = [example for example in real if _has(example, name)]
-        for row, (measure, read, wanted) in readings(
-            name, imaginer, known, examples, probe_steps
-        ).items():
-            shown, score = read(images), _share_equal if wanted.dtype.kind in "iu" else _correlation
-            orders = np.random.default_rng(0).permuted([range(len(images))] * _SHUFFLES, axis=1)
-            shuffled = [score(shown[order], wanted) for order in orders]
-            rows[row] = {
-                "measure": measure,
-                "own": score(shown, wanted),
-                "shuffled": float(np.mean(shuffled)),
-                "shuffled_best": max(shuffled),
-                "real": score(read([example.image for example in examples]), wanted),
-            }
-        if name != "metadata":
-            for index in np.linspace(0, len(images) - 1, _SHOWN).astype(int):
-                tiles += [_condition_tile(name, examples[index]), images[index]]
+        (measure, read, wanted), images = own, generated(imaginer, examples, [name])
+        shown, score = read(images), _share_equal if wanted.dtype.kind in "iu" else _correlation
+        orders = np.random.default_rng(0).permuted([range(len(images))] * _SHUFFLES, axis=1)
+        shuffled = [score(shown[order], wanted) for order in orders]
+        rows[name] = {
+            "measure": measure,
+            "own": score(shown, wanted),
+            "shuffled": float(np.mean(shuffled)),
+            "shuffled_best": max(shuffled),
+            "real": score(read([example.image for example in examples]), wanted),
+        }
+        for index in np.linspace(0, len(images) - 1, _SHOWN).astype(int) if name in ALL else ():
+            tiles += [_condition_tile(name, examples[index]), images[index]]
     if grid is not None and tiles:
         files.write_image(grid, sheet(tiles, 2 * _SHOWN))
     return rows
-
-
-def _has(example: Example, name: str) -> bool:
-    if name in LOCAL:
-        return name in example.scene.rasters and np.ptp(example.scene.rasters[name]) > 0
-    return bool(example.label) if name == "caption" else name in example.scene.present()
 
 
 def _share_equal(shown: np.ndarray, wanted: np.ndarray) -> float:

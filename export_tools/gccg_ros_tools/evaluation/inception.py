@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+from scipy import special
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
 from gccg_ros.models.pretrained import DEVICE, pixel_values
+from gccg_ros_tools.training.loop import has_bf16
 
 WEIGHTS = "timm/inception_v3.tv_in1k"
 _INPUT = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
@@ -25,6 +27,7 @@ _HALVING = ("6a", "7a")
 
 class Inception:
     def __init__(self) -> None:
+        self._dtype = torch.bfloat16 if has_bf16() else torch.float32
         stored = load_file(hf_hub_download(WEIGHTS, "model.safetensors"), DEVICE)
         self._classifier, self._convolutions = (stored["fc.weight"], stored["fc.bias"]), {}
         for name in (key.removesuffix(".conv.weight") for key in stored if ".conv." in key):
@@ -33,26 +36,28 @@ class Inception:
                 for part in ("running_mean", "running_var", "weight", "bias")
             )
             kernel = stored[f"{name}.conv.weight"]
-            self._convolutions[name] = fuse_conv_bn_weights(
-                kernel, None, mean, variance, 1e-3, scale, shift
-            )
+            kernel, bias = fuse_conv_bn_weights(kernel, None, mean, variance, 1e-3, scale, shift)
+            self._convolutions[name] = self._placed(kernel), bias.to(self._dtype)
 
     @torch.no_grad()
     def features(self, image: np.ndarray) -> np.ndarray:
         """The 2,048 pooled features of a uint8 RGB image."""
-        x = pixel_values([image], 299, _INPUT).contiguous(memory_format=torch.channels_last)
+        x = self._placed(pixel_values([image], 299, _INPUT))
         x = self._convolved("Conv2d_2a_3x3", self._convolved("Conv2d_1a_3x3", x, 2, 0), 1, 0)
         x = functional.max_pool2d(self._convolved("Conv2d_2b_3x3", x), 3, 2)
         x = self._convolved("Conv2d_4a_3x3", self._convolved("Conv2d_3b_1x1", x), 1, 0)
         x = functional.max_pool2d(x, 3, 2)
         for block in _BLOCKS:
             x = self._mixed(block, x)
-        return x.mean(dim=(2, 3))[0].cpu().numpy()
+        return x.float().mean(dim=(2, 3))[0].cpu().numpy()
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """Of ImageNet's classes."""
         weight, bias = (each.cpu().numpy() for each in self._classifier)
         return features @ weight.T + bias
+
+    def _placed(self, x: Tensor) -> Tensor:
+        return x.to(self._dtype).contiguous(memory_format=torch.channels_last)
 
     def _mixed(self, block: str, x: Tensor) -> Tensor:
         """The weights' names give the wiring: BRANCH_STEP, with a and b for two side by side."""
@@ -87,3 +92,9 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     shared = np.linalg.svd(r @ s.T, compute_uv=False).sum()
     apart = np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
     return float(apart + np.square(r).sum() + np.square(s).sum() - 2 * shared)
+
+
+def inception_score(logits: np.ndarray) -> float:
+    """Of one set, whole: how sure each image's class is, against how varied all are."""
+    classes = special.softmax(np.asarray(logits, float), axis=1)
+    return float(np.exp(special.rel_entr(classes, classes.mean(axis=0)).sum(axis=1).mean()))

@@ -1,5 +1,6 @@
 """Small networks that are trained for a measurement: on some images, to judge others."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,14 @@ def dense_network(outputs: int) -> nn.Module:
     """From an image to maps of its size."""
     network = FeatureNetwork(3, outputs, 2, (24, 48, 64))
     return nn.Sequential(network, nn.Upsample(scale_factor=2, mode="bilinear"))
+
+
+def number_network() -> nn.Module:
+    """From an image to one number."""
+    layers = nn.Sequential()
+    for before, after in itertools.pairwise((3, 16, 32, 64, 96)):
+        layers.extend([nn.Conv2d(before, after, 3, 2, 1), nn.BatchNorm2d(after), nn.ReLU()])
+    return layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(96, 1)])
 
 
 def resnet_18(outputs: int) -> nn.Module:

@@ -1,4 +1,4 @@
-"""Captions and a label for a scene, composed from its classes."""
+"""Captions for the open orthophotos, composed from what is known of a scene."""
 
 import cv2
 import numpy as np
@@ -16,6 +16,34 @@ _WORDS = {
 }
 _ROADS = ("a road", "a road", "a street", "roads")
 _OPENINGS = ("", "", "", "an aerial image of ", "a satellite photo of ")
+SPRING = ("a town in early spring", "houses and bare trees in early spring", "bare trees")
+_LAND_USES = {
+    "agricultural": "crops in rows|an orchard|a plantation|agricultural land|rows of crops",
+    "airplane": "an airport|an airplane|planes parked at an airport|aircraft on an apron|"
+    "an airport with aeroplanes",
+    "baseballdiamond": "a baseball diamond|a baseball field|a ballpark",
+    "beach": "a beach|a sandy beach with waves|the coast|sand and sea|an ocean shore",
+    "buildings": "office buildings|a commercial area|downtown|warehouses in an industrial area",
+    "chaparral": "chaparral|a desert with shrubs|dry scrub|bushes on bare land",
+    "denseresidential": "a dense residential area|densely built houses|rows of houses",
+    "forest": "a forest|a forest canopy|a wood|trees",
+    "freeway": "a freeway|a motorway|a highway with cars|a highway",
+    "golfcourse": "a golf course|a golf course with bunkers|fairways and lawns",
+    "harbor": "a harbour|a harbor with boats|a harbour with ships|a marina|boats at piers|"
+    "a port with yachts",
+    "intersection": "an intersection|a junction|a crossroads|a crossing of two streets",
+    "mediumresidential": "a medium residential area|an American suburb|detached houses on a street",
+    "mobilehomepark": "a mobile home park|mobile homes|a trailer park",
+    "overpass": "an overpass|a bridge over a highway|a viaduct|a motorway interchange",
+    "parkinglot": "a parking lot full of cars|rows of parked cars|a full car park|many cars",
+    "river": "a winding river|a river between trees|a stream|a river with its banks",
+    "runway": "a runway|an airport runway with markings|a taxiway",
+    "sparseresidential": "a sparse residential area|a single house among trees|a villa",
+    "storagetanks": "storage tanks|round white oil tanks|a tank farm",
+    "tenniscourt": "a tennis court|tennis courts|a sports court",
+}
+"""UC Merced's classes."""
+_TOWNS = ("{}", "a town in California", "streets in {}", "a neighbourhood in {}, California")
 _LARGEST_HOUSE_M2 = 450
 _CAPTIONS = 4
 
@@ -54,8 +82,20 @@ def compose(
         if has_road and rng.random() < 0.75:
             road = rng.choice(_ROADS)
             text = rng.choice([f"{road} through {text}", f"{text} with {road}"])
-        captions.append(f"{rng.choice(_OPENINGS)}{text}")
-    return tuple(captions)
+        captions.append(text)
+    return _opened(rng, captions)
+
+
+def of_land_use(rng: np.random.Generator, label: str) -> tuple[str, ...]:
+    return _opened(rng, _LAND_USES[label].split("|"))
+
+
+def of_californian_town(rng: np.random.Generator, city: str) -> tuple[str, ...]:
+    return _opened(rng, [text.format(city) for text in _TOWNS])
+
+
+def _opened(rng: np.random.Generator, texts: list[str]) -> tuple[str, ...]:
+    return tuple(f"{rng.choice(_OPENINGS)}{text}" for text in texts)
 
 
 def _field_colour(pixels: np.ndarray) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from gccg_ros import files
 from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import Metadata, Scene
-from gccg_ros.imagine.rasters import read_bands
+from gccg_ros.imagine.rasters import read_raster
 from gccg_ros_tools.scenes.store import Example
 
 _IMAGES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
@@ -35,10 +35,8 @@ class Photo:
     def load(self, size_px: int) -> Example:
         footprint, metadata = None, dict(self.metadata)
         if self.path.suffix.lower().startswith(".tif"):
-            bands, footprint = read_bands(self.path)
-            if bands.dtype != np.uint8:
-                raise GccgError(f"{self.path} holds {bands.dtype}. Convert it to 8-bit RGB.")
-            image = np.dstack([*bands] * (3 // len(bands)))
+            raster = read_raster(self.path)
+            image, footprint = raster.rgb(), raster.footprint
         else:
             image = files.read_rgb(self.path)
         if self.box_px:
@@ -50,7 +48,7 @@ class Photo:
         if "gsd_m" in metadata:
             metadata["gsd_m"] *= float(np.sqrt(image.shape[0] * image.shape[1])) / size_px
         if footprint is not None:
-            metadata |= footprint.metadata(size_px)
+            metadata |= footprint.metadata((size_px, size_px))
         shrinking = min(image.shape[:2]) > size_px
         image = cv2.resize(
             image, (size_px,) * 2, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC

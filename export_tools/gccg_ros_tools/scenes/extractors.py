@@ -9,7 +9,7 @@ import numpy as np
 
 from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import LOCAL
-from gccg_ros.imagine.rasters import read_condition
+from gccg_ros.imagine.rasters import as_condition, read_raster
 from gccg_ros.imagine.vectors import DRAWN, Vectors
 from gccg_ros_tools.scenes import annotators
 from gccg_ros_tools.scenes.store import Example
@@ -90,7 +90,7 @@ def _by_stem(folder: Path) -> dict[str, Path]:
 def _from_rasters(name: str, paths: dict[str, Path], example: Example) -> np.ndarray:
     if example.name not in paths:
         raise GccgError(f"The {name} rasters have none named {example.name}. Add it.")
-    return read_condition(name, paths[example.name], len(example.image))[0]
+    return as_condition(name, read_raster(paths[example.name]), example.image.shape[:2])
 
 
 def _from_vectors(name: str, vectors: Vectors, example: Example) -> np.ndarray:
@@ -99,4 +99,4 @@ def _from_vectors(name: str, vectors: Vectors, example: Example) -> np.ndarray:
             f"{example.name} is not georeferenced, so vectors cannot be laid on it. "
             "Give GeoTIFFs, or rasters in place of the vectors."
         )
-    return vectors.raster(name, example.footprint, len(example.image))
+    return vectors.raster(name, example.footprint, example.image.shape[:2])

@@ -57,6 +57,25 @@ class Critic:
         return {"feature": feature, "adversarial": adversarial, "critic": own.detach()}
 
 
+def moved(chance: Tensor, *pictures: Tensor) -> list[Tensor]:
+    """Shifted and turned alike, or the first would learn the patterns that a critic likes.
+
+    `chance` is a batch's. A picture of one cell, or one number, holds for everywhere.
+    """
+    side_px = pictures[0].shape[2]
+    spare_px = side_px // 12
+    shares = (chance[0, 1:3] * 1.6 - 0.3).clamp(0, 1)  # Often up to the very edge.
+    top, left = (shares * spare_px).long().tolist()
+
+    def window(picture: Tensor) -> Tensor:
+        scale = side_px // picture.shape[2]
+        kept = (side_px - spare_px) // scale
+        part = picture.narrow(2, top // scale, kept).narrow(3, left // scale, kept)
+        return part.rot90(int(chance[-1, 2] * 4), (2, 3))
+
+    return [window(each) if each.ndim and each.shape[2] > 1 else each for each in pictures]
+
+
 def weighted_mean(errors: Tensor, weight: Tensor) -> Tensor:
     """`weight` is one number, or a picture of any size."""
     if weight.ndim:

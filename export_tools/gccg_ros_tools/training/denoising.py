@@ -13,7 +13,8 @@ from gccg_ros.errors import GccgError
 from gccg_ros.models.backbone import DiffusionNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import TRAINING_STEPS, clean_weights, signal_variance
-from gccg_ros_tools.training.critic import Critic, weighted_mean
+from gccg_ros_tools.training.critic import Critic, moved, weighted_mean
+from gccg_ros_tools.training.patterns import lattice, smooth_upsampling
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading
 from gccg_ros_tools.training.settings import DenoisingSettings
 
@@ -34,6 +35,10 @@ class Noising:
     def add(self, clean: Tensor, noise: Tensor, timestep: Tensor) -> Tensor:
         return self._signal[timestep] * clean + self._spread[timestep] * noise
 
+    def signal(self, timestep: Tensor) -> Tensor:
+        """The clean latent's weight in the noisy one."""
+        return self._signal[timestep]
+
     def clean(self, noisy: Tensor, prediction: Tensor, timestep: Tensor) -> Tensor:
         """The clean latent that a prediction stands for."""
         return self._of_noisy[timestep] * noisy + self._of_prediction[timestep] * prediction
@@ -49,23 +54,29 @@ class Denoising:
         diffusion: Diffusion,
         settings: DenoisingSettings,
         read: Callable[[Any, Tensor], Reading],
+        critic_classes: int = 1,
     ) -> None:
         """`read` is given a batch, and which of its samples keep their conditions."""
         self._critic, self._read = None, read
         if settings.feature_weight or settings.adversarial_weight:
-            self._critic = Critic(accelerator, settings.critic)
+            self._critic = Critic(accelerator, settings.critic, critic_classes)
+        self._by_class = critic_classes > 1
         self.parts: dict[str, Any] = self._critic.parts if self._critic else {}
         self._accelerator, self._network, self._settings = accelerator, network, settings
         self._noising = Noising(diffusion, accelerator.device)
 
     def backward(self, forward: Callable[..., Tensor], batch: Any) -> dict[str, Tensor]:
         settings, noise = self._settings, batch.noise[:, 0]
+        if settings.lattice_weight:
+            smooth_upsampling(self._network.unet)
         noisiness = batch.chance[:, 0] ** (1 / settings.noise_bias)
         timestep = (noisiness * TRAINING_STEPS).long().clamp(max=TRAINING_STEPS - 1)
         timestep[batch.chance[:, 1] < settings.pure_noise_share] = TRAINING_STEPS - 1
-        conditions, losses, weight, _ = self._read(
+        conditions, losses, weight, covers = self._read(
             batch, batch.chance[:, 2] >= settings.condition_dropout
         )
+        if weight.shape[2:] == (1, 1):  # What the noisy image shows can always be asked for.
+            weight = weight.maximum(self._noising.signal(timestep) ** 2)
         clean = self._network.encode(batch.target)
         noisy = self._noising.add(clean, noise, timestep)
         prediction = forward(*channels_last(noisy, timestep, *conditions))
@@ -79,7 +90,12 @@ class Denoising:
         loss = loss + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
         if self._critic is not None:
             image = self._network.decode(self._noising.clean(noisy, prediction, timestep))
-            losses |= self._critic.losses(image, batch.target, weight)
+            pictures = [image, batch.target, weight]
+            if self._by_class and covers is not None:
+                pictures.append(covers)
+            losses |= self._critic.losses(*moved(batch.chance, *pictures))
+            losses["lattice"] = lattice(image, self._network.patch_px)
+            loss = loss + settings.lattice_weight * losses["lattice"]
             loss = loss + settings.feature_weight * losses["feature"]
             loss = loss + settings.adversarial_weight * losses["adversarial"]
         self._accelerator.backward(loss)

@@ -7,7 +7,6 @@ have a true target, the student is also held to its colours, edges and features.
 """
 
 import copy
-import functools
 from collections.abc import Callable
 
 import torch
@@ -20,7 +19,7 @@ from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import sampling_timesteps
 from gccg_ros_tools.training.batches import Batch
-from gccg_ros_tools.training.critic import Critic, weighted_mean
+from gccg_ros_tools.training.critic import Critic, moved, weighted_mean
 from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
 from gccg_ros_tools.training.grading import SUMMER_RGB
 from gccg_ros_tools.training.loop import place
@@ -77,10 +76,10 @@ class Distillation:
         return getattr(self._settings, f"{loss}_weight")
 
     def _criticised(self, image: Tensor, batch: Batch, reading: Reading) -> dict[str, Tensor]:
-        moved = functools.partial(_moved, batch)
-        by_class = self._settings.critic_by_class and reading.covers is not None
-        pictures = [image, batch.target, reading.weight] + [reading.covers] * by_class
-        return self._critic.losses(*(moved(each) for each in pictures if each is not None))
+        pictures = [image, batch.target, reading.weight]
+        if self._settings.critic_by_class and reading.covers is not None:
+            pictures.append(reading.covers)
+        return self._critic.losses(*moved(batch.chance, *pictures))
 
     def _measures(
         self, latent: Tensor, image: Tensor, batch: Batch, reading: Reading
@@ -116,19 +115,6 @@ class Distillation:
             unguided = predict(batch.layers * 0)
             prediction = unguided + self._guidance * (prediction - unguided)
         return self._noising.clean(noisy, prediction, timestep)
-
-
-def _moved(batch: Batch, pictures: Tensor) -> Tensor:
-    """Shifted and turned, or the picture would learn the patterns that a loss likes."""
-    if not pictures.ndim:
-        return pictures
-    side_px = batch.target.shape[2]
-    spare_px, scale = side_px // 12, side_px // pictures.shape[2]
-    shares = (batch.chance[0, 1:3] * 1.6 - 0.3).clamp(0, 1)  # Often up to the very edge.
-    top, left = (shares * spare_px).long().tolist()
-    kept = (side_px - spare_px) // scale
-    window = pictures.narrow(2, top // scale, kept).narrow(3, left // scale, kept)
-    return window.rot90(int(batch.chance[-1, 2] * 4), (2, 3))
 
 
 def _off_tone(image: Tensor, reading: Reading) -> Tensor | float:

@@ -3,12 +3,12 @@
 import functools
 from pathlib import Path
 
-from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import METADATA_FIELDS
 from gccg_ros.imagine.manifest import ImagineManifest, read_imagine_manifest
+from gccg_ros.imagine.words import words_of
 from gccg_ros.models.build import build_compact_text_unet, load_stable_diffusion
 from gccg_ros.models.caption import new_caption_adapter
 from gccg_ros.models.folder import load_network
@@ -26,11 +26,11 @@ from gccg_ros_tools.training.denoising import (
 )
 from gccg_ros_tools.training.loop import Task, run_loop, start_accelerator
 from gccg_ros_tools.training.presets import IMAGINE_PRESETS
-from gccg_ros_tools.training.reading import Reading
-from gccg_ros_tools.training.scene_batches import SceneBatch, SceneSamples
+from gccg_ros_tools.training.scene_batches import SceneSamples
+from gccg_ros_tools.training.scene_reading import CODE_WIDTH, read
 from gccg_ros_tools.training.settings import ImagineSettings
 
-_SHOWN_SCENES, _SHOWN_STEPS = 8, 12
+_SHOWN_SCENES, _MAX_SHOWN_STEPS = 8, 12
 
 
 def train_imagine(
@@ -56,6 +56,9 @@ def train_imagine(
         manifest = _with_controls(network, manifest, scenes)
     elif network.controlnet is not None:
         raise GccgError(f"{start} is past stage 1. Go on with --stage 2.")
+    if not settings.base and (manifest.words or not start):
+        told = words_of(caption for entry in scenes.entries for caption in entry["captions"])
+        manifest = manifest.updated({"words": sorted({*manifest.words, *told})})
     backbone_learns = settings.stage == 1 or settings.train_backbone
     for part in (network.unet, network.caption):
         part.requires_grad_(backbone_learns)
@@ -65,7 +68,14 @@ def train_imagine(
     task = Task(
         network,
         manifest,
-        Denoising(accelerator, network, manifest.diffusion, settings, _read),
+        Denoising(
+            accelerator,
+            network,
+            manifest.diffusion,
+            settings,
+            functools.partial(read, network, settings.invents),
+            CODE_WIDTH if settings.invents else 1,
+        ),
         SceneSamples(scenes, manifest, text, settings),
         scenes,
         functools.partial(_validate, manifest, text, SceneSet(folder, "validation")),
@@ -140,7 +150,9 @@ def _validate(
 ) -> None:
     if not (examples := held_out.spread(_SHOWN_SCENES)):
         return
-    diffusion = manifest.diffusion.updated({"steps": _SHOWN_STEPS})
+    diffusion = manifest.diffusion.updated(
+        {"steps": min(manifest.diffusion.steps, _MAX_SHOWN_STEPS)}
+    )
     sampler, images = Sampler(TorchBackend(network, manifest), diffusion, seed=0), []
     for scene in (example.captioned() for example in examples):
         features = text.features(scene.caption)
@@ -148,7 +160,3 @@ def _validate(
             sampler.sample(**scene.arrays(features, manifest.size_px, manifest.content_width))
         )
     log.add_image("validation", contact_sheet(examples, images), step, dataformats="HWC")
-
-
-def _read(batch: SceneBatch, kept: Tensor) -> Reading:
-    return Reading(batch.conditions(kept), {}, batch.target.new_ones(()))

@@ -55,33 +55,31 @@ class ImaginePreset:
 
 
 _COMPACT_TEXT = ImagineSettings(
-    widths=(64, 96, 160),
-    steps=600,
+    widths=(64, 112, 176),
+    steps=300,
     batch_size=32,
     crop_px=64,
     augment=False,
-    condition_dropout=0.1,
+    condition_dropout=0.04,
     pure_noise_share=0.05,
-    noise_bias=1.0,
     detail_weight=4,
     dropout=Dropout(caption=0),
 )
-_COMPACT_DROPOUT = {"edges": 0.85, "sketch": 0.8, "lines": 0.8, "depth": 0.65, "roads": 0.35}
-_COMPACT_DROPOUT |= {"segmentation": 0.6, "caption": 0.15, "content": 0.75, "all_local": 0.2}
+_COMPACT_DROPOUT = {"edges": 0.85, "sketch": 0.8, "lines": 0.8, "depth": 0.5, "roads": 0.3}
+_COMPACT_DROPOUT |= {"segmentation": 0.5, "caption": 0.25, "content": 0.7, "metadata": 0.35}
+_COMPACT_CONTROLS = _COMPACT_TEXT.updated(
+    {"stage": 2, "train_backbone": True, "steps": 6800, "batch_size": 16, "crop_px": 0}
+    | {"learning_rate": 1.5e-3, "ema_decay": 0.99, "pure_noise_share": 0.2, "noise_bias": 1.6}
+    | {"invents": True, "feature_weight": 0.3, "adversarial_weight": 0.1, "lattice_weight": 0.5}
+    | {"clear_by_default": True, "dropout": _COMPACT_DROPOUT | {"all_local": 0.5}}
+)
 _PAPER_TEXT = ImagineSettings.model_validate(
     _PAPER_RECIPE.model_dump(include=set(DenoisingSettings.model_fields))
     | {"epochs": 10, "batch_size": 8, "ema_decay": 0.999, "dropout": {"caption": 0}}
 )
 IMAGINE_PRESETS = {
     "imagine-compact": ImaginePreset(
-        sampling_steps=16,
-        guidance=1.5,
-        stages=(
-            _COMPACT_TEXT,
-            _COMPACT_TEXT.updated(
-                {"stage": 2, "steps": 3000, "train_backbone": True, "dropout": _COMPACT_DROPOUT}
-            ),
-        ),
+        sampling_steps=6, guidance=1.0, stages=(_COMPACT_TEXT, _COMPACT_CONTROLS)
     ),
     "imagine-paper": ImaginePreset(
         sampling_steps=100,

@@ -14,7 +14,7 @@ from gccg_ros_tools.scenes.store import SceneSet
 from gccg_ros_tools.training.batches import channels_first, draw
 from gccg_ros_tools.training.settings import ImagineSettings
 
-_FIELD_DROPOUT = 0.2
+_FIELD_DROPOUT = 0.35
 
 
 class SceneBatch(NamedTuple):
@@ -26,9 +26,6 @@ class SceneBatch(NamedTuple):
     rasters: Tensor
     content: Tensor
     metadata: Tensor
-
-    def conditions(self, kept: Tensor) -> tuple[Tensor, ...]:
-        return self.text, self.strengths * kept[:, None], self.rasters, self.content, self.metadata
 
 
 class SceneSamples(torch.utils.data.Dataset):
@@ -57,12 +54,15 @@ class SceneSamples(torch.utils.data.Dataset):
         image, rasters = example.image[window], arrays["rasters"].transpose(1, 2, 0)[window]
         if settings.augment and rng.random() < 0.5:
             image, rasters = image[:, ::-1], rasters[:, ::-1]
+        chance = rng.random(4, np.float32)
+        if self._tells_cloud(example.scene):
+            chance[2] = 1  # Nor are all its conditions dropped together.
         channels, cells, _ = manifest.diffusion.latent_shape
         cells = cells * side_px // manifest.size_px
         return SceneBatch(
             channels_first(image) / 127.5 - 1,
             torch.from_numpy(rng.standard_normal((1, channels, cells, cells), np.float32)),
-            torch.from_numpy(rng.random(4, np.float32)),
+            torch.from_numpy(chance),
             **{name: torch.tensor(array) for name, array in arrays.items() if name != "rasters"},
             rasters=channels_first(rasters),
         )
@@ -73,4 +73,11 @@ class SceneSamples(torch.utils.data.Dataset):
         if rng.random() < self._settings.dropout.all_local:
             strengths |= dict.fromkeys(LOCAL, 0.0)
         metadata = {n: v for n, v in scene.metadata.items() if rng.random() >= _FIELD_DROPOUT}
+        if self._tells_cloud(scene):
+            cloud = {"cloud_percent": scene.metadata["cloud_percent"]}
+            metadata = (metadata if strengths["metadata"] else {}) | cloud
+            strengths["metadata"] = 1.0
         return dataclasses.replace(scene, strengths=strengths, metadata=metadata)
+
+    def _tells_cloud(self, scene: Scene) -> bool:
+        return self._settings.clear_by_default and scene.metadata.get("cloud_percent", 0) > 0

@@ -9,6 +9,9 @@ from gccg_ros.settings import Settings
 _Critic = Annotated[str, Field(description="The critic's frozen ResNet: hub name or folder.")]
 _FeatureWeight = Annotated[float, Field(ge=0, description="On the critic's feature error.")]
 _AdversarialWeight = Annotated[float, Field(ge=0, description="On looking like a photo.")]
+_LatticeWeight = Annotated[
+    float, Field(ge=0, description="On patterns that repeat with the latent's cells.")
+]
 
 
 class LoopSettings(Settings):
@@ -57,6 +60,7 @@ class DenoisingSettings(LoopSettings):
     critic: _Critic = "microsoft/resnet-18"
     feature_weight: _FeatureWeight = 0.0
     adversarial_weight: _AdversarialWeight = 0.0
+    lattice_weight: _LatticeWeight = 0.0
 
 
 class TrainSettings(DenoisingSettings):
@@ -105,6 +109,13 @@ class ImagineSettings(DenoisingSettings):
     train_backbone: bool = Field(default=False, description="Let stage 2 train the UNet as well.")
     crop_px: int = Field(default=0, ge=0, description="Train on crops of this side; 0 for none.")
     dropout: Dropout = Dropout()
+    invents: bool = Field(
+        default=False,
+        description="Leave to the critic what neither a raster nor the noisy image shows.",
+    )
+    clear_by_default: bool = Field(
+        default=False, description="Never drop a cloudy scene's cover, so that none comes unasked."
+    )
 
 
 class ClipSettings(LoopSettings):
@@ -138,9 +149,7 @@ class DistillSettings(LoopSettings):
         default=0.0, ge=0, description="On having as much fine contrast as the target."
     )
     speck_weight: float = Field(default=0.0, ge=0, description="On single pixels that stand out.")
-    lattice_weight: float = Field(
-        default=0.0, ge=0, description="On patterns that repeat with the latent's cells."
-    )
+    lattice_weight: _LatticeWeight = 0.0
     fixed_pattern_weight: float = Field(
         default=0.0, ge=0, description="On patterns that every picture has in the same place."
     )

@@ -67,6 +67,13 @@ def denormalise(hidden: Tensor, scale_and_shift: Tensor) -> Tensor:
     return hidden + functional.group_norm(hidden, 4) * scale + shift
 
 
+def metadata_waves(metadata: Tensor) -> Tensor:
+    """`metadata` is (batch, 2, fields): the values from 0 to 1, and which are known."""
+    octaves = torch.arange(_OCTAVES, device=metadata.device).float()
+    phase = metadata[:, 0, :, None] * torch.pi * 2**octaves
+    return (torch.cat([phase.sin(), phase.cos()], dim=2) * metadata[:, 1, :, None]).flatten(1)
+
+
 class GlobalControl(ModelMixin, ConfigMixin):
     """From content and metadata to extra tokens (Eq. 2) and a term of the time embedding."""
 
@@ -81,13 +88,9 @@ class GlobalControl(ModelMixin, ConfigMixin):
     def forward(
         self, content: Tensor, metadata: Tensor, strengths: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`metadata` is (batch, 2, fields): the values from 0 to 1, and which are known."""
-        octaves = torch.arange(_OCTAVES, device=metadata.device).float()
-        phase = metadata[:, 0, :, None] * torch.pi * 2**octaves
-        waves = torch.cat([phase.sin(), phase.cos()], dim=2) * metadata[:, 1, :, None]
         hidden = [
             self.content(functional.layer_norm(content, content.shape[1:]).to(self.dtype)),
-            self.metadata(waves.flatten(1).to(self.dtype) * 3),
+            self.metadata(metadata_waves(metadata).to(self.dtype) * 3),
         ]
         outputs = [head(functional.silu(x)) for head, x in zip(self.heads, hidden, strict=True)]
         both = torch.stack(outputs, dim=1) * strengths[..., None]

@@ -85,6 +85,10 @@ class ImagineNetwork(DiffusionNetwork):
         prediction = self._predict(latent.to(self.dtype).expand(2, -1, -1, -1), time, hints)
         return backbone.advance(latent, prediction, weights) + weights[2:3] * noise
 
+    def latent(self, image: Tensor) -> Tensor:
+        """The inverse of `picture`."""
+        return self.encode((image.float().permute(0, 3, 1, 2) / 127.5 - 1).to(self.dtype)).float()
+
     def graphs(self, manifest: ImagineManifest) -> dict[str, Graph]:
         latent, size_px = torch.zeros(1, *manifest.diffusion.latent_shape), manifest.size_px
         conditions = {
@@ -105,6 +109,7 @@ class ImagineNetwork(DiffusionNetwork):
             "time": Graph("time", {"timestep": torch.zeros(1)}),
             "step": Graph("step", step | {"hint": hint, "empty_hint": hint.clone()}),
             "decoder": Graph("picture", {"latent": latent}),
+            "latent": Graph("latent", {"image": torch.zeros(1, size_px, size_px, 3).byte()}),
         }
 
     def _freeze_unused(self) -> None:
