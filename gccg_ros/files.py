@@ -7,7 +7,7 @@ import shutil
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -145,11 +145,11 @@ def uninterrupted() -> Iterator[None]:
         signal.raise_signal(held[0])
 
 
-def stop_like_ctrl_c() -> None:
-    """On SIGTERM, and on SIGHUP unless that is ignored, as under nohup."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+def on_stop_signals(handler: Callable[[int, Any], object] = signal.default_int_handler) -> None:
+    """By default all act as Ctrl-C does. SIGHUP stays ignored where it is, as under nohup."""
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def require_unused(folder: Path) -> None:

@@ -29,7 +29,7 @@ from gccg_ros.motion.trajectory import (
 )
 from gccg_ros.sensors.frame import GnssFix
 from gccg_ros.settings import parse_numbers
-from gccg_ros.surveyor import Observation, Progress
+from gccg_ros.surveyor import MotionUpdate, Observation
 
 _SHARED_ERROR = np.diag([0.07, 0.07, math.radians(0.1)]) ** 2
 """What every match of a drive has in common, such as the calibration's."""
@@ -132,12 +132,12 @@ class Localizer:
         if observation.survey is not None:
             self._offered.append((observation, overhead))
 
-    def follow(self, progress: Progress) -> Fix | None:
+    def follow(self, update: MotionUpdate) -> Fix | None:
         """The pose at that frame, whose layers need not be there yet."""
-        odometry = progress.odometry
-        self._extend_trajectory(progress)
+        odometry = update.odometry
+        self._extend_trajectory(update)
         if self._pending:
-            self._begin_track(self._pending.popleft(), progress)
+            self._begin_track(self._pending.popleft(), update)
         if self.tracker is not None:
             self.tracker.predict(odometry)
         while self._gnss and not 0 < self._gnss[0].stamp_ns - odometry.stamp_ns < SAME_CLOCK_NS:
@@ -146,9 +146,9 @@ class Localizer:
             self._offered.clear()
             return None
         if len(self._start_checksums) < _START_FRAMES:
-            self._start_checksums.append(progress.checksum)
-        self._match(tracker, progress)
-        self.last = self._fix(tracker, progress)
+            self._start_checksums.append(update.checksum)
+        self._match(tracker, update)
+        self.last = self._fix(tracker, update)
         return self.last
 
     def coast(self, stamp_ns: int) -> tuple[GeoPose, np.ndarray] | None:
@@ -159,7 +159,7 @@ class Localizer:
             return start.pose, self._covariance(start) + unknown_motion(since_s)
         return self.last.coasted(stamp_ns) if self.last else None
 
-    def _match(self, tracker: Tracker, now: Progress) -> None:
+    def _match(self, tracker: Tracker, now: MotionUpdate) -> None:
         background = self._background
         if (background and not background.deliver(tracker, self._epoch)) or not self._offered:
             return
@@ -179,11 +179,11 @@ class Localizer:
         else:
             background.begin(find, tracker, self._epoch)
 
-    def _extend_trajectory(self, progress: Progress) -> None:
-        last, odometry = self._trajectory.newest, progress.odometry
-        anew = progress.epoch != self._epoch
+    def _extend_trajectory(self, update: MotionUpdate) -> None:
+        last, odometry = self._trajectory.newest, update.odometry
+        anew = update.epoch != self._epoch
         if anew or (last is not None and odometry.stamp_ns <= last.stamp_ns):
-            self._trajectory, self._epoch = Trajectory(), progress.epoch
+            self._trajectory, self._epoch = Trajectory(), update.epoch
             self._course, self._course_slip_m = Course(), odometry.slip_m
         self._trajectory.add(odometry)
         if last is None or self.tracker is None:
@@ -195,11 +195,11 @@ class Localizer:
             gap_s = abs(odometry.stamp_ns - last.stamp_ns) * 1e-9 + 0.1
             self.tracker.bridge(unknown_motion(gap_s), odometry)
             # Only the very same scan shows that a recording has begun again.
-            if self._used and not self._pending and progress.checksum in self._start_checksums:
+            if self._used and not self._pending and update.checksum in self._start_checksums:
                 self._pending.append(self._used)
 
-    def _begin_track(self, start: Start, progress: Progress) -> None:
-        now = progress.odometry
+    def _begin_track(self, start: Start, update: MotionUpdate) -> None:
+        now = update.odometry
         stamp_ns = now.stamp_ns if start.stamp_ns is None else min(start.stamp_ns, now.stamp_ns)
         self._used, self._start_checksums = dataclasses.replace(start, stamp_ns=stamp_ns), []
         self._map, self._on_course = MapFeatures(self.imagery, LocalFrame(start.pose)), False
@@ -207,9 +207,9 @@ class Localizer:
         to_base = rigid.from_planar(0, 0, -start.pose.yaw_rad)[:3, :3]
         covariance = to_base @ self._covariance(start) @ to_base.T
         covariance += unknown_motion((then.stamp_ns - stamp_ns) * 1e-9)
-        missed = start.of_the_drive and progress.began_ns < now.stamp_ns
+        missed = start.of_the_drive and update.began_ns < now.stamp_ns
         track = Track.on_earth(pose, covariance, self._settings.map_error_m)
-        self.tracker = Tracker(track, Odometry(progress.began_ns) if missed else then)
+        self.tracker = Tracker(track, Odometry(update.began_ns) if missed else then)
         if missed:  # It is carried along from there, but it may have been meant for here.
             self.tracker.predict(now)
             back = rigid.to_planar(Odometry(0).since(now)[0]) / 2
@@ -256,8 +256,8 @@ class Localizer:
         self.tracker = Tracker(track.placed(fitted), now)
         self._on_course, self._used = yaw_sigma_rad > _ROUGH_YAW_RAD and young, None
 
-    def _fix(self, tracker: Tracker, progress: Progress) -> Fix:
-        now, before = progress.odometry, self._trajectory.at(progress.stamp_ns - 10**8)
+    def _fix(self, tracker: Tracker, update: MotionUpdate) -> Fix:
+        now, before = update.odometry, self._trajectory.at(update.stamp_ns - 10**8)
         duration_s, (step, step_covariance) = (
             (now.stamp_ns - before.stamp_ns) * 1e-9,
             now.since(before),
@@ -270,7 +270,7 @@ class Localizer:
         in_imagery, covariance = tracker.estimate(Track.imagery_pose)
         on_the_map = tracker.match is not None or self._map.covers(in_imagery)
         findings = tracker.findings(
-            covariance + added, progress.calibration_bad, progress.lit, on_the_map
+            covariance + added, update.calibration_bad, update.lit, on_the_map
         )
         map_from_base, covariance = tracker.estimate(Track.true_pose)
         pose = self.frame.to_earth(map_from_base)
@@ -279,4 +279,4 @@ class Localizer:
         turn = rigid.from_planar(0, 0, pose.yaw_rad)[:3, :3]
         covariance = turn @ (covariance + added + _SHARED_ERROR) @ turn.T
         estimates = twist, twist_covariance, tracker.map_offset_m
-        return Fix(progress.stamp_ns, pose, covariance, judge(findings), findings, *estimates)
+        return Fix(update.stamp_ns, pose, covariance, judge(findings), findings, *estimates)

@@ -29,8 +29,9 @@ from gccg_ros.survey.survey import Survey
 from gccg_ros.timing import timed
 
 _PATCH_SPACING_M, _PATCH_SPACING_S = 4.7, 0.4
-"""The whole survey is handed on when both have passed; and at the latest after these:"""
+"""The whole survey is handed on for matching when both of these have passed."""
 _MAX_PATCH_SPACING_M, _MAX_PATCH_SPACING_S = 6.0, 2.0
+"""It is also handed on when either of these has."""
 
 
 class Motion(Protocol):
@@ -47,7 +48,7 @@ class Motion(Protocol):
 
 
 @dataclass(frozen=True)
-class Progress:
+class MotionUpdate:
     """What a pose needs of a frame. It is known as soon as the motion is."""
 
     odometry: Odometry
@@ -65,12 +66,12 @@ class Progress:
     def stamp_ns(self) -> int:
         return self.odometry.stamp_ns
 
-    def lines_up_with(self, other: "Progress") -> bool:
+    def lines_up_with(self, other: "MotionUpdate") -> bool:
         return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
 
 
 @dataclass(frozen=True)
-class Observation(Progress):
+class Observation(MotionUpdate):
     """All that the later stages need of a frame."""
 
     conditions: Patch
@@ -85,7 +86,7 @@ class Observation(Progress):
         return rigid.inverse(self.odometry.odom_from_base) @ self.conditions.odom_from_grid
 
 
-Tell = Callable[[Progress], None]
+OnMotion = Callable[[MotionUpdate], None]
 """Is called between a frame's motion and its survey."""
 
 
@@ -129,18 +130,18 @@ class Surveyor:
         """What is wrong with the newest frame's sensors."""
         self._begin_epoch()
 
-    def observe(self, frame: Frame, tell: Tell = lambda _: None) -> Observation:
+    def observe(self, frame: Frame, on_motion: OnMotion = lambda _: None) -> Observation:
         """Raises `FrameError` for an unusable frame, which changes nothing."""
-        odometry, survey = self.remember(frame, tell), None
+        odometry, survey = self.remember(frame, on_motion), None
         if self._patch_is_due(odometry):
             with timed(self.latency_ms, "survey"):
                 survey, self._handed_on = self.survey.patch(), odometry
         with timed(self.latency_ms, "projection"):
             conditions = self.survey.conditions()
-        scans, progress = len(self.survey.recent_scans), vars(self._progress(odometry))
-        return Observation(**progress, conditions=conditions, survey=survey, scans=scans)
+        scans, update = len(self.survey.recent_scans), vars(self._motion_update(odometry))
+        return Observation(**update, conditions=conditions, survey=survey, scans=scans)
 
-    def remember(self, frame: Frame, tell: Tell = lambda _: None) -> Odometry:
+    def remember(self, frame: Frame, on_motion: OnMotion = lambda _: None) -> Odometry:
         """Take in a frame whose own pictures are not wanted."""
         self.latency_ms, settings = {}, self._settings
         with timed(self.latency_ms, "odometry"):
@@ -158,7 +159,7 @@ class Surveyor:
             sweep = sweep.emptied() if self._motion.frozen else sweep.deskewed(twist_per_s)
             if self._motion.frozen:
                 self.faults.append("The LiDAR repeats its last sweep. Restart its driver.")
-        tell(self._progress(self._odometry))
+        on_motion(self._motion_update(self._odometry))
         with timed(self.latency_ms, "survey"):
             moved = before is not None and self._odometry.distance_m > before.distance_m
             views = self._views(frame, base_from_grid, moved)
@@ -174,9 +175,9 @@ class Surveyor:
         if self._settings.check_calibration and self.newest and self._odometry:
             self._monitor.observe(self.newest, self._odometry)
 
-    def _progress(self, odometry: Odometry) -> Progress:
+    def _motion_update(self, odometry: Odometry) -> MotionUpdate:
         state = self.survey.lit, self.calibration.state is State.BAD
-        return Progress(odometry, self._epoch, *state, self._began_ns, self._checksum)
+        return MotionUpdate(odometry, self._epoch, *state, self._began_ns, self._checksum)
 
     def _anchor(self, frame: Frame) -> np.ndarray:
         """The first camera's pose, even while it is silent; or else one that looks ahead."""

@@ -10,6 +10,7 @@ from hypothesis import settings
 from gccg_ros.errors import GccgError
 from gccg_ros.runtime.manifest import SHIPPED_MODEL
 from gccg_ros.runtime.text import TextEncoder
+from manual import write_users_files
 from support import DATA, SMALL, gccg
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -70,6 +71,17 @@ def drive_run(drive, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
     gccg("run", drive, "--out", out, "--backend", "onnx")
     return out
+
+
+@pytest.fixture(scope="session")
+def users_files(long_drive, tmp_path_factory):
+    return write_users_files(tmp_path_factory.mktemp("manual"), long_drive)
+
+
+@pytest.fixture
+def users_folder(users_files, text_encoder, tmp_path, monkeypatch):
+    """Works in a copy of them."""
+    monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "user", symlinks=True))
 
 
 @pytest.fixture

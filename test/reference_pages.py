@@ -54,9 +54,20 @@ INTRODUCTION = """# Settings
 
 On the command line, give settings as `--set NAME=VALUE` or in a YAML file as `--config FILE`. For
 the nodes they are read-only ROS parameters; `config/gccg.yaml` lists them. An unknown name is
-refused with the nearest valid one. Training defaults are the compact generator's;
-each preset's own are in `export_tools/gccg_ros_tools/training/presets.py`.
+refused with the nearest valid one.
 """
+PARTS = {
+    "Model": """## On the vehicle
+
+Most vehicles need only `map`, `map_error_m`, `base_frame` and `publish_tf`.
+""",
+    "Layout": """## Training
+
+A vehicle needs none of these. The defaults are the compact generator's; each preset's own are in
+`export_tools/gccg_ros_tools/training/presets.py`.
+""",
+    "Imagining": "## CRS-Diff\n\nSee [its page](imagine.md).\n",
+}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
@@ -74,9 +85,10 @@ def allowed(field):
 def settings_page():
     lines = [INTRODUCTION]
     for title, users, group in GROUPS:
+        lines += [PARTS[title]] if title in PARTS else []
         defaults = group().model_dump(mode="json")
         lines += [
-            f"## {title}\n\nFor {users}.\n",
+            f"### {title}\n\nFor {users}.\n",
             "| Name | Default | Allowed | Meaning |",
             "|---|---|---|---|",
         ]

@@ -1,4 +1,4 @@
-"""Export, and the back ends that run its graphs. Numbers in comments are field cases."""
+"""Export, and the back ends that run its graphs."""
 
 import dataclasses
 import gc
@@ -97,7 +97,7 @@ def test_openvino_loads_no_telemetry_and_opens_no_socket():
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
-def test_the_float16_graphs_are_float16_and_close(any_model):  # 43
+def test_the_float16_graphs_are_float16_and_close(any_model):
     backend = opened(any_model, backend="onnx", device="cpu", precision="fp16")
     for worst, deviation in graph_differences(any_model, backend):
         assert worst < 0.1 * deviation
@@ -121,7 +121,7 @@ def test_tensorrt_builds_an_engine_from_every_graph(any_model, precision, tmp_pa
 @needs_gpu
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["onnx", "torch", "tensorrt", "tensorrt_rtx"])
-def test_gpu_back_ends_match_torch(any_model, backend):  # 42
+def test_gpu_back_ends_match_torch(any_model, backend):
     manifest = read_any_manifest(any_model)
     if backend == "tensorrt_rtx":
         graphs = {graph: any_model / f"{graph}.fp16.onnx" for graph in manifest.GRAPHS}
@@ -137,14 +137,14 @@ def test_gpu_back_ends_match_torch(any_model, backend):  # 42
         assert worst < 0.2 * deviation
 
 
-def test_old_versions_of_tensorrt_are_refused():  # 42
+def test_old_versions_of_tensorrt_are_refused():
     for version in ("10.3.0", "10.16.1.11", "11.0.0"):
         require_supported("tensorrt", version)
     with pytest.raises(GccgError, match=r"8\.6\.1 is too old; install 10\.3"):
         require_supported("tensorrt", "8.6.1")
 
 
-def test_engines_are_cached_and_a_foreign_or_cut_one_stops_the_start():  # 44
+def test_engines_are_cached_and_a_foreign_or_cut_one_stops_the_start():
     identity = engines.EngineIdentity("hash", "decoder", "fp16", "10.3.0", "Orin", "8.7")
     logger, reports = tensorrt_rtx.Logger(tensorrt_rtx.Logger.ERROR), []
 

@@ -1,4 +1,4 @@
-"""Users' own recordings. Numbers in comments are those of the field cases."""
+"""Users' own recordings."""
 
 import copy
 import dataclasses
@@ -87,9 +87,7 @@ def test_our_bag_repeats_static_tf_in_one_latched_message_with_humbles_qos(drive
     assert yaml.safe_load(topics["/tf_static"]["offered_qos_profiles"])[0]["durability"] == 1
 
 
-def test_a_bag_in_kitti2bags_habits_gives_the_folders_pictures(
-    kitti, kitti_run, tmp_path
-):  # 17, 18
+def test_a_bag_in_kitti2bags_habits_gives_the_folders_pictures(kitti, kitti_run, tmp_path):
     lines = (kitti.parent / "calib_cam_to_cam.txt").read_text().splitlines()[1:]
     raw = {line.split(":")[0]: np.array(line.split()[1:], float) for line in lines}
     p, records = raw["P_rect_02"].reshape(3, 4), []
@@ -319,7 +317,7 @@ def test_the_doctor_reports_a_healthy_bag_and_an_upside_down_one(records, tmp_pa
     )
 
 
-def test_odometry_is_used_but_a_ground_truth_topic_is_not(records, tmp_path):  # 34
+def test_odometry_is_used_but_a_ground_truth_topic_is_not(records, tmp_path):
     def with_topics(name, topics):
         extra = [
             (t, topic, bags.odometry(t, *rest))
@@ -335,7 +333,7 @@ def test_odometry_is_used_but_a_ground_truth_topic_is_not(records, tmp_path):  #
     assert with_topics("both", [*truths, ("/wheels", "odom", 3.0)]).odom_from_base[0, 3] == 3
 
 
-def test_real_velodyne_packets_decode_and_their_bag_says_what_it_lacks(real_data, tmp_path):  # 29
+def test_real_velodyne_packets_decode_and_their_bag_says_what_it_lacks(real_data, tmp_path):
     folder = real_data("bags/vlp16_packets")
     points_m, times_s, intensity, ring = decode_cloud(
         PacketDecoder().cloud(Bag(folder).first("/velodyne_packets")).load(), pytest.fail

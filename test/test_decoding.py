@@ -1,4 +1,4 @@
-"""Images, clouds and camera info. Numbers in comments are those of the field cases."""
+"""Images, clouds and camera info."""
 
 from types import SimpleNamespace
 
@@ -26,7 +26,7 @@ ORDERS = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 0], "bgra": [2, 
     size=st.tuples(st.integers(1, 9), st.integers(1, 9)),
     padding=st.integers(0, 7),
 )
-def test_any_layout_of_an_image_gives_the_same_pixels(name, dtype, size, padding):  # 9, 10
+def test_any_layout_of_an_image_gives_the_same_pixels(name, dtype, size, padding):
     rgb = np.random.default_rng(0).integers(0, 256, (*size, 3))
     bits = 8 * np.dtype(dtype).itemsize
     values = (rgb[..., ORDERS[name]] << (bits - 8)).astype(dtype)
@@ -55,13 +55,13 @@ def test_a_malformed_image_is_refused_or_has_its_stated_size(encoding, numbers, 
 
 
 @pytest.mark.parametrize("step", [1920, 0])
-def test_a_short_buffer_is_refused_with_both_sizes(step):  # 11
+def test_a_short_buffer_is_refused_with_both_sizes(step):
     with pytest.raises(FrameError, match=r"921600 bytes.*110592 bytes"):
         decode_image(fake.image(bytes(110592), 640, 480, "rgb8", step))
 
 
 @pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
-def test_a_red_scene_is_red_in_every_bayer_mosaic(pattern):  # 12
+def test_a_red_scene_is_red_in_every_bayer_mosaic(pattern):
     mosaic = np.tile(np.array([255 * (c == "r") for c in pattern], np.uint8).reshape(2, 2), (4, 4))
     assert (decode_image(fake.image(mosaic, 8, 8, f"bayer_{pattern}8", 8)) == (255, 0, 0)).all()
 
@@ -75,19 +75,19 @@ def test_a_red_scene_is_red_in_every_bayer_mosaic(pattern):  # 12
         ("nv21", [81, 81, 81, 81, 240, 90], 2, 2),
     ],
 )
-def test_yuv_red_is_red(encoding, data, height, step):  # 13
+def test_yuv_red_is_red(encoding, data, height, step):
     rgb = decode_image(fake.image(data, 2, height, encoding, step))
     assert np.abs(rgb.astype(int) - (255, 0, 0)).max() <= 3
 
 
 @pytest.mark.parametrize("order", "<>")
-def test_mono16_in_both_byte_orders(order):  # 14
+def test_mono16_in_both_byte_orders(order):
     data = np.array([0, 32768, 65535], f"{order}u2").tobytes()
     rgb = decode_image(fake.image(data, 3, 1, "mono16", 6, order == ">"))
     assert rgb[0].tolist() == [[0] * 3, [128] * 3, [255] * 3]
 
 
-def test_a_depth_image_is_refused_by_name():  # 15
+def test_a_depth_image_is_refused_by_name():
     with pytest.raises(FrameError, match=r"'16UC1'.*rgb8"):
         decode_image(fake.image(bytes(8), 2, 2, "16UC1", 4))
 
@@ -149,7 +149,7 @@ def test_a_malformed_cloud_is_refused_or_has_its_stated_size(numbers, size, data
         assert "point_step" in str(error)
 
 
-def test_a_stale_row_step_is_tolerated_and_short_data_is_not():  # 22, 24
+def test_a_stale_row_step_is_tolerated_and_short_data_is_not():
     padded = fake.structured(XYZ, [(name, "<f4") for name in "xyzi"])
     message, warnings = fake.cloud(padded[:3]), []
     message.row_step = 0
@@ -188,7 +188,7 @@ def column_of(point, info, topic, size=None, **settings):
     return float(camera.project(in_camera)[0][0])
 
 
-def test_a_fisheye_is_equidistant_and_unknown_models_are_refused():  # 16
+def test_a_fisheye_is_equidistant_and_unknown_models_are_refused():
     info = fake.camera_info(
         (1000, 1000), fake.intrinsics(400, 500, 500), d=[0] * 4, model="equidistant"
     )
@@ -198,7 +198,7 @@ def test_a_fisheye_is_equidistant_and_unknown_models_are_refused():  # 16
         column_of([1, 0, 1], info, "/image")
 
 
-def test_rectified_or_raw_is_told_from_name_and_data_or_asked():  # 17
+def test_rectified_or_raw_is_told_from_name_and_data_or_asked():
     k, p = fake.intrinsics(960, 620, 187), fake.intrinsics(721.5, 620, 187)
     info, point = fake.camera_info((1242, 375), k, p, d=[-0.37, 0, 0, 0, 0]), [2, 0, 10]
     rectified, raw = 620 + 144.3, 620 + 192 * (1 - 0.37 * 0.04)
@@ -211,7 +211,7 @@ def test_rectified_or_raw_is_told_from_name_and_data_or_asked():  # 17
     assert column_of(point, info, "/cam/image_raw") == pytest.approx(rectified)
 
 
-def test_the_stereo_baseline_is_applied_once():  # 18
+def test_the_stereo_baseline_is_applied_once():
     p = np.column_stack([fake.intrinsics(721.5, 609.6, 172.9), [-339.5, 0, 0]])
     like_kitti2bag = fake.camera_info((1242, 375), fake.intrinsics(904, 696, 224), p, d=[-0.36])
     assert column_of([0, 0, 10], like_kitti2bag, "/right/image_raw") == pytest.approx(609.6)

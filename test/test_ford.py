@@ -1,4 +1,4 @@
-"""A log that is written here in Ford's layout. Numbers in comments are those of the field cases.
+"""A log that is written here in Ford's layout.
 
 Its world is level ground, and a wall whose face is 12 m ahead of the body's origin.
 """
@@ -123,9 +123,9 @@ def log(root):
     return root / "2017-08-04/V2/Log1"
 
 
-def test_packets_of_four_lidars_land_on_the_wall_and_the_ground(log):  # 29, 32
+def test_packets_of_four_lidars_land_on_the_wall_and_the_ground(log):
     frame = next(open_source(log, SourceSettings()).entries(ALL_FRAMES)).load()
-    assert len(frame.scans) == 4 and frame.odom_from_base is None  # 34
+    assert len(frame.scans) == 4 and frame.odom_from_base is None
     for scan in frame.scans:
         x_m, y_m, z_m = rigid.apply(scan.base_from_lidar, scan.points_lidar_m.T)
         ahead = (np.abs(y_m) < 3) & (z_m > 0) & (x_m > 0)
@@ -136,14 +136,14 @@ def test_packets_of_four_lidars_land_on_the_wall_and_the_ground(log):  # 29, 32
         assert scan.times_s.min() == pytest.approx(0, abs=0.002) and scan.times_s.max() < 0.101
 
 
-def test_north_east_down_poses_become_east_north_up(log):  # 31, 34
+def test_north_east_down_poses_become_east_north_up(log):
     truth = open_source(log, SourceSettings()).truth().at(START_NS + 75_000_000)
     local = LocalFrame(GeoPose(42.294319, -83.223275)).to_local(truth)
     assert local[:2, 3] == pytest.approx([20, 10], abs=1e-3)
     assert math.degrees(truth.yaw_rad) == pytest.approx(90, abs=0.01)
 
 
-def test_the_log_and_its_conversion_give_the_same_pictures(log, tmp_path, caplog):  # 30
+def test_the_log_and_its_conversion_give_the_same_pictures(log, tmp_path, caplog):
     with caplog.at_level(logging.INFO):
         gccg("run", log, "--out", tmp_path / "log")
     assert "5 of 7 images fall in the time of the bag" in caplog.text
@@ -160,7 +160,7 @@ def test_the_log_and_its_conversion_give_the_same_pictures(log, tmp_path, caplog
     assert (difference(picture(tmp_path / "out", "cp_rsi", 0), cp_rsi) > 1).mean() < 0.002
 
 
-def test_the_separate_downloads_are_asked_for(root, log, tmp_path):  # 30
+def test_the_separate_downloads_are_asked_for(root, log, tmp_path):
     bag = shutil.copy(next(log.glob("*.bag")), tmp_path)
     command = ("run", bag, "--out", tmp_path / "out", "--frames", ":1")
     assert "--image-folder DIR" in refusal(*command)

@@ -3,6 +3,8 @@
 import shutil
 
 import numpy as np
+import pytest
+from safetensors.numpy import load_file
 from skimage.metrics import peak_signal_noise_ratio
 
 from gccg_ros.files import read_rgb
@@ -10,6 +12,7 @@ from gccg_ros.generation.generator import Generator
 from gccg_ros.generation.settings import GenerationSettings
 from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.survey.layers import CONDITION_LAYERS, SURVEYED_LAYERS
+from gccg_ros_tools.any_model import read_any_manifest
 from gccg_ros_tools.pairs import prepare
 from gccg_ros_tools.pairs.store import PairSet
 from support import ROOT, SMALL, difference, gccg, picture, refusal, summary
@@ -80,3 +83,27 @@ def test_a_frame_gives_the_layers_that_a_stored_generator_was_trained_on():
 def test_a_stored_mosaic_is_a_map(long_drive, tmp_path):
     gccg("run", long_drive, "--map", STORED / "mosaic.tif", "--frames", "50:", "--out", tmp_path)
     assert summary(tmp_path)["reasons"]["ok"] >= 10 and summary(tmp_path)["error_m"]["max"] < 1
+
+
+@pytest.mark.parametrize(
+    ("run", "data", "preset"),
+    [("run", "pairs", "compact"), ("text_run", "scenes", "imagine-compact")],
+)
+def test_a_stored_run_goes_on_where_it_stopped(run, data, preset, text_encoder, tmp_path):
+    out = shutil.copytree(STORED / run, tmp_path / run)
+    gccg("train", STORED / data, "--preset", preset, "--out", out)
+    before, after = (load_file(folder / "checkpoint.safetensors") for folder in (STORED / run, out))
+    assert (
+        before.keys() == after.keys() and read_any_manifest(out / "model").training[0]["steps"] == 3
+    )
+    name = "network/unet.conv_in.weight"
+    assert 0 < np.abs(after[name] - before[name]).max() < 1e-3
+
+
+def test_a_stored_imagine_model_draws_the_same_and_learns_on(text_encoder, tmp_path):
+    model = ("--model", STORED / "imagine_model")
+    gccg("imagine", "forest", *model, "--steps", 2, "--out", tmp_path / "a.png")
+    assert difference(read_rgb(tmp_path / "a.png"), read_rgb(STORED / "imagined.png")).max() <= 1
+    short = ("--steps", 1, "--set", "batch_size=2", "--set", "crop_px=0")
+    gccg("train", STORED / "scenes", *model, *short, "--out", tmp_path / "run")
+    assert len(read_any_manifest(tmp_path / "run/model").training) == 3

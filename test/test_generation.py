@@ -1,4 +1,4 @@
-"""The sampler, the networks and model folders. Numbers in comments are field cases."""
+"""The sampler, the networks and model folders."""
 
 import json
 import re
@@ -104,7 +104,7 @@ def test_the_sampler_is_diffusers_ddim_or_ddpm_with_guidance(prediction, eta):
     ("graph", "stage"),
     [("condition", "condition encoder"), ("step", "denoiser"), ("decoder", "decoder")],
 )
-def test_nan_gives_an_error_that_names_the_stage_and_no_image(graph, stage):  # 45
+def test_nan_gives_an_error_that_names_the_stage_and_no_image(graph, stage):
     sampler = Sampler(TorchBackend(Formula(broken=graph), None), diffusion(steps=2), 0)
     with pytest.raises(FrameError, match=f"The {stage} gave NaN.*fp32"):
         sampler.sample(layers=LAYERS)
@@ -176,7 +176,7 @@ def test_graphs_find_their_weights_from_anywhere_and_name_a_missing_file(own_mod
         generator_of(own_model)
 
 
-def test_only_known_harmless_buffers_may_differ(base, tmp_path):  # 47
+def test_only_known_harmless_buffers_may_differ(base, tmp_path):
     folder = Path(shutil.copytree(base, tmp_path / "base"))
     path = folder / "text_encoder/model.safetensors"
     weights = load_file(path)
@@ -206,7 +206,7 @@ def test_only_known_harmless_buffers_may_differ(base, tmp_path):  # 47
         ),
     ],
 )
-def test_a_model_must_say_what_it_is(own_model, change, message):  # 48
+def test_a_model_must_say_what_it_is(own_model, change, message):
     manifest = json.loads((own_model / "manifest.json").read_text())
     change(manifest)
     (own_model / "manifest.json").write_text(json.dumps(manifest))

@@ -1,4 +1,4 @@
-"""The KITTI reader. Numbers in comments are those of the field cases."""
+"""The KITTI reader."""
 
 import logging
 import shutil
@@ -20,7 +20,7 @@ RESAVED = {
 }
 
 
-def test_camera_2_projects_as_in_the_development_kit(kitti):  # 19
+def test_camera_2_projects_as_in_the_development_kit(kitti):
     def numbers(name, key):
         lines = (kitti.parent / name).read_text().splitlines()
         return np.array(next(x for x in lines if x.startswith(f"{key}:")).split()[1:], float)
@@ -55,7 +55,7 @@ def test_text_files_read_the_same_however_they_were_saved(drive, own_drive, how)
     assert resaved.truth().at(stamp_ns) == clean.truth().at(stamp_ns)
 
 
-def test_missing_scans_cost_their_own_frames_only(drive, own_drive, tmp_path):  # 25
+def test_missing_scans_cost_their_own_frames_only(drive, own_drive, tmp_path):
     times = own_drive / "velodyne_points/timestamps.txt"
     lines = times.read_text().splitlines()
     for number in (2, 3, 4, 5):
@@ -83,7 +83,7 @@ def test_corrupt_files_are_skipped_by_name(own_drive, tmp_path):
     assert numbers_in(tmp_path / "out/overhead") == [0, 2, 4, 5, 6, 7]
 
 
-def test_a_drive_without_scans_fails_early_and_leaves_no_bag(own_drive, tmp_path):  # 26
+def test_a_drive_without_scans_fails_early_and_leaves_no_bag(own_drive, tmp_path):
     shutil.rmtree(own_drive / "velodyne_points/data")
     assert "velodyne_points/data is missing" in refusal(
         "convert", own_drive, "--out", tmp_path / "bag"

@@ -19,7 +19,6 @@ from gccg_ros.maps.open_map import open_map
 from gccg_ros.models.matcher import build_matcher
 from gccg_ros.pipeline import Pipeline, PipelineSettings
 from gccg_ros.recordings.kitti import KittiDrive
-from gccg_ros.runtime.manifest import SHIPPED_MATCHER
 from gccg_ros.sensors.frame import Frame
 from gccg_ros_tools.evaluation.pose_scores import pose_error, summarise
 from support import errors_of, gccg, nuscenes_frame, poses, refusal, summary
@@ -245,7 +244,7 @@ def test_a_hole_in_the_recording_loses_neither_the_start_nor_the_track(long_driv
 def test_the_shipped_matcher_is_a_cue_that_finds_the_pose_with_the_generated_image(
     long_drive, tmp_path
 ):
-    options = ("--set", f"matcher={SHIPPED_MATCHER}", "--set", "query=generated", "--frames", "50:")
+    options = ("--set", "matcher=matcher", "--set", "query=generated", "--frames", "50:")
     assert (
         errors_of(localize(long_drive, tmp_path, None, *options), long_drive)[-1].distance_m < 1.5
     )

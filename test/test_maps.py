@@ -1,4 +1,4 @@
-"""Maps in any form give true metres and true north. Numbers in comments are field cases."""
+"""Maps in any form give true metres and true north."""
 
 import math
 
@@ -66,9 +66,9 @@ def assert_marks_in_place(path, origin, tolerance_m=0.06):
 @pytest.mark.parametrize(
     ("origin", "crs", "pixel", "size"),
     [
-        (FORD, "EPSG:32617", 0.3, 500),  # 35
-        (KARLSRUHE, "EPSG:3857", 0.45, 500),  # 36
-        (KARLSRUHE, "EPSG:25832", 0.3, 500),  # 37
+        (FORD, "EPSG:32617", 0.3, 500),
+        (KARLSRUHE, "EPSG:3857", 0.45, 500),
+        (KARLSRUHE, "EPSG:25832", 0.3, 500),
         (KARLSRUHE, "EPSG:25832", 0.07, 1800),
         (KARLSRUHE, "EPSG:4326", 4e-6, 500),
         (FORD, "EPSG:2253", 1.0, 500),  # In feet.
@@ -79,7 +79,7 @@ def test_any_crs_gives_true_metres_and_true_north(tmp_path, origin, crs, pixel, 
 
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-def test_a_raster_without_a_crs_is_refused(tmp_path):  # 37
+def test_a_raster_without_a_crs_is_refused(tmp_path):
     with rasterio.open(tmp_path / "plain.tif", "w", "GTiff", 8, 8, 3, dtype="uint8") as dataset:
         dataset.write(np.ones((3, 8, 8), np.uint8))
     with pytest.raises(GccgError, match="no coordinate system"):
@@ -122,7 +122,7 @@ def test_xyz_tiles(tmp_path):
     assert_marks_in_place(tmp_path, KARLSRUHE)
 
 
-def test_a_tile_anchored_at_its_centre_agrees_with_one_anchored_at_its_corner(tmp_path):  # 38
+def test_a_tile_anchored_at_its_centre_agrees_with_one_anchored_at_its_corner(tmp_path):
     crs = f"+proj=aeqd +lat_0={FORD.lat_deg} +lon_0={FORD.lon_deg} +datum=WGS84"
     with rasterio.open(write_raster(tmp_path / "corner.tif", FORD, crs, 0.22, 640)) as dataset:
         rgb = np.ascontiguousarray(dataset.read().transpose(1, 2, 0))

@@ -1,4 +1,4 @@
-"""The nodes, as processes on real rclpy and DDS. Numbers in comments are field cases."""
+"""The nodes, as processes on real rclpy and DDS."""
 
 import dataclasses
 import itertools
@@ -183,7 +183,7 @@ def test_three_launched_nodes_publish_accepted_poses_at_the_sensors_stamp(
         and "ambiguous" in verdicts.values()
     )
     assert {verdicts[stamp_of(pose)] for pose in poses} <= {"ok", "sideways_only"}
-    pose, fix, stamp_ns = poses[-1].pose, fixes[-1], stamp_of(poses[-1])  # 53
+    pose, fix, stamp_ns = poses[-1].pose, fixes[-1], stamp_of(poses[-1])
     frame = LocalFrame(GeoPose(datums[0].latitude, datums[0].longitude))
     truth = frame.to_local(KittiDrive(long_drive).truth().at(stamp_ns))
     map_from_base = matrix_of(pose.pose.position, pose.pose.orientation, "")
@@ -287,14 +287,14 @@ def test_the_localizer_starts_from_one_fix_without_a_heading_or_from_initialpose
 
 
 @pytest.mark.parametrize("qos", [qos_profile_sensor_data, 10], ids=["best_effort", "reliable"])
-def test_the_synchronizer_follows_the_publishers_qos(ros, drive, qos):  # 1
+def test_the_synchronizer_follows_the_publishers_qos(ros, drive, qos):
     ros.start("synchronizer")
     ros.until(lambda: number(ros, "synchronizer", "published") >= 2, sensor_of(ros, drive, qos=qos))
     (reader,) = ros.node.get_subscriptions_info_by_topic("/points")
     assert reader.qos_profile.reliability.name == ("RELIABLE" if qos == 10 else "BEST_EFFORT")
 
 
-def test_an_incompatible_override_names_the_topic_and_the_policy(ros, drive):  # 1
+def test_an_incompatible_override_names_the_topic_and_the_policy(ros, drive):
     ros.start("synchronizer", reliability="reliable")
     complaint = "/points is published best-effort, which the reliability policy 'reliable'"
     ros.until(
@@ -303,7 +303,7 @@ def test_an_incompatible_override_names_the_topic_and_the_policy(ros, drive):  #
     )
 
 
-def test_large_best_effort_messages_arrive_with_the_shipped_profile(ros, kitti):  # 51
+def test_large_best_effort_messages_arrive_with_the_shipped_profile(ros, kitti):
     ros.start("synchronizer", reliability="best_effort")
     ros.until(lambda: ros.statuses["synchronizer"])
     replay = ros.start("replay", source=kitti, frames=":20", lockstep=True, patience_s=5)
@@ -326,12 +326,10 @@ def test_the_synchronizer_explains_and_survives_each_fault(ros, drive):
         ros.until(lambda: number(ros, "synchronizer", "published") > before + 1, send)
 
     says("Nothing publishes /image")
-    says(
-        "No transform connects 'lidar' and 'camera_optical'", lambda: send(without=["/tf_static"])
-    )  # 7
+    says("No transform connects 'lidar' and 'camera_optical'", lambda: send(without=["/tf_static"]))
     assert number(ros, "synchronizer", "published") == 0
     recovers()
-    says("/image is stale", lambda: send(without=["image"]))  # 3
+    says("/image is stale", lambda: send(without=["image"]))
     recovers()
 
     scan = frame.scans[0]
@@ -352,7 +350,7 @@ def test_the_synchronizer_explains_and_survives_each_fault(ros, drive):
             Image(header=head, height=250, width=828, encoding="rgb8", step=2484)
         )
 
-    says("621000 bytes, but has step 2484 and 0 bytes", short_image)  # 11
+    says("621000 bytes, but has step 2484 and 0 bytes", short_image)
     recovers()
 
 
@@ -367,7 +365,7 @@ def test_a_lidar_on_its_own_clock_is_moved_onto_the_cameras(ros, drive):
     assert float(ros.status("synchronizer")["/points moved by (s)"]) == pytest.approx(37, abs=0.5)
 
 
-def test_a_looping_replay_and_a_restarted_generator(ros, drive, drive_run):  # 4, 5
+def test_a_looping_replay_and_a_restarted_generator(ros, drive, drive_run):
     images = ros.listen(Image, "overhead/image")
     ros.start("synchronizer", use_sim_time=True)
     generator = ros.start("generator", backend="onnx")
@@ -443,7 +441,7 @@ def test_a_bad_parameter_stops_a_node_with_its_cause(ros, node, parameters, mess
     assert message in process.log.read_text() and "Traceback" not in process.log.read_text()
 
 
-def test_a_missing_package_names_the_interpreter_and_the_remedy(monkeypatch, capsys):  # 52
+def test_a_missing_package_names_the_interpreter_and_the_remedy(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "rclpy", None)
     monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", "")
     assert main.generator() == 1
@@ -468,7 +466,7 @@ def test_the_worker_outlives_a_failure():
     worker.close()
 
 
-def test_the_example_filter_fuses_late_fixes_at_their_own_time():  # 53
+def test_the_example_filter_fuses_late_fixes_at_their_own_time():
     (node,) = yaml.safe_load((ROOT / "config/ekf.yaml").read_text()).values()
     assert (
         node["ros__parameters"]["smooth_lagged_data"]

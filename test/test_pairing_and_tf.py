@@ -1,4 +1,4 @@
-"""Pairing, TF and their assembly into frames. Numbers in comments are those of the field cases."""
+"""Pairing, TF and their assembly into frames."""
 
 import numpy as np
 import pytest
@@ -48,7 +48,7 @@ def test_an_image_just_before_its_cloud_pairs_at_once():
         assert feed(pairer, [("image", ms), ("cloud", ms + 8)]) == [(ms + 8, ms)]
 
 
-def test_a_clock_offset_is_measured_and_explained():  # 2
+def test_a_clock_offset_is_measured_and_explained():
     pairer = new_pairer()
     for ms in range(0, 5000, 100):
         pairs = feed(pairer, [("image", ms - 50), ("image", ms), ("cloud", ms + 37_000)])
@@ -57,7 +57,7 @@ def test_a_clock_offset_is_measured_and_explained():  # 2
     assert "image by -37.000 s; the tolerance is 0.05 s" in pairer.why_unpaired()
 
 
-def test_a_dead_camera_holds_up_no_cloud_and_no_stale_image_is_reused():  # 3
+def test_a_dead_camera_holds_up_no_cloud_and_no_stale_image_is_reused():
     pairer, alive, dead = new_pairer(), range(0, 1000, 100), range(1000, 2000, 100)
     assert feed(pairer, in_step(alive)) == [(ms, ms) for ms in alive]
     assert feed(pairer, [("cloud", ms) for ms in dead]) == [(ms, None) for ms in dead]
@@ -71,13 +71,13 @@ def test_a_camera_that_fires_midway_between_slow_sweeps_serves_each_once():
     assert len({image for _, image in pairs if image}) == len(pairs) == 9
 
 
-def test_pairing_resumes_when_a_bag_loops():  # 4
+def test_pairing_resumes_when_a_bag_loops():
     pairer, lap = new_pairer(), range(100_000, 105_000, 100)
     assert feed(pairer, in_step([*lap, *lap])) == [(ms, ms) for ms in [*lap, *lap]]
     assert pairer.restarts == 1
 
 
-def test_a_tiny_step_back_resets_nothing():  # 6
+def test_a_tiny_step_back_resets_nothing():
     pairer, buffer = new_pairer(), TransformBuffer()
     assert len(feed(pairer, [*in_step([0, 100, 200]), ("cloud", 199.9), *in_step([300])])) == 4
     assert (pairer.restarts, pairer.streams["cloud"].unpaired) == (0, 1)
@@ -86,7 +86,7 @@ def test_a_tiny_step_back_resets_nothing():  # 6
     assert buffer.lookup("odom", "base", 50 * MS)[0, 3] == pytest.approx(50)
 
 
-def test_a_loop_resets_dynamic_tf_and_keeps_static():  # 5
+def test_a_loop_resets_dynamic_tf_and_keeps_static():
     buffer = TransformBuffer()
     buffer.add("base", "lidar", 0, rigid.from_euler([1, 0, 0]), static=True)
     for second, x_m in [*((s, 100.0) for s in range(30)), (0, 5.0), (1, 7.0)]:
@@ -144,7 +144,7 @@ def mounted(**settings):
     return assembler
 
 
-def test_a_missing_transform_names_both_frames_and_never_becomes_identity():  # 7, 8
+def test_a_missing_transform_names_both_frames_and_never_becomes_identity():
     assembler = new_assembler()
     assembler.add_transforms(fake.transforms(("base_link", "lidar", 1.0)), static=True)
     given_up = [pair for step in range(7) for pair in readings(assembler, step / 10)]

@@ -1,4 +1,4 @@
-"""Preparing, training, distilling and scoring. Numbers in comments are those of the field cases."""
+"""Preparing, training, distilling and scoring."""
 
 import json
 import math
@@ -250,7 +250,7 @@ def test_pixel_scores_of_known_pictures():
     assert flat["edge_correlation"] == 0 and flat["detail"] < 1e-6
 
 
-def test_a_split_rows_prior_is_where_the_benchmark_crops():  # 39
+def test_a_split_rows_prior_is_where_the_benchmark_crops():
     """The benchmark's steps on a tile with two marks: at the camera, and 10 m ahead of it."""
     yaw_rad, pixel_m, (shift_x, shift_y, turn) = 0.7, 0.19583, (0.5, -0.5, 1.0)
     forward, left = np.array(

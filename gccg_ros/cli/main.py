@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     for package in ("gccg_ros", "gccg_ros_tools"):
         logging.getLogger(package).setLevel(logging.INFO)
-    files.stop_like_ctrl_c()
+    files.on_stop_signals()
     give_opencv_one_thread()
     try:
         with contextlib.ExitStack() as stack:

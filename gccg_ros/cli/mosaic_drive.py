@@ -1,17 +1,18 @@
 """The work of `gccg mosaic`."""
 
 import argparse
+import enum
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from gccg_ros.cli.keyframe_poses import KeyframeFix, by_gnss, by_odometry, on_the_earth
 from gccg_ros.cli.options import settings_from
 from gccg_ros.cli.playback import Playback, RunSettings
-from gccg_ros.cli.station_poses import Heard, by_gnss, by_odometry, on_the_earth
 from gccg_ros.errors import GccgError
 from gccg_ros.fusion.fix import Reason
-from gccg_ros.generation.mosaic import PIXEL_M, TILE_PX, Mosaic, Station
+from gccg_ros.generation.mosaic import PIXEL_M, TILE_PX, Keyframe, Mosaic
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.maps import geotiff
 from gccg_ros.motion.trajectory import Spacing
@@ -20,7 +21,16 @@ from gccg_ros.pipeline import Result
 _IMAGE_SPACING_M = 1.5
 _MAX_FLAGGED_M = 15.0
 """An open junction can trip the calibration's check for some metres."""
-_LOCAL = "odometry, in local metres"
+
+
+class _Placing(enum.Enum):
+    """Where a drive's poses come from."""
+
+    LOCALIZER = "the localizer"
+    START = "odometry from --start"
+    TRUTH = "the source's track"
+    GNSS = "GNSS"
+    LOCAL = "odometry, in local metres"
 
 
 def mosaic_drives(arguments: argparse.Namespace) -> None:
@@ -37,27 +47,27 @@ def mosaic_drives(arguments: argparse.Namespace) -> None:
         mosaic = Mosaic(scratch, playbacks[0][0].pipeline.generator.tones)
         frame: LocalFrame | None = None
         poses: dict[int, np.ndarray] = {}
-        origins = ", ".join(dict.fromkeys(origin for _, origin in playbacks))
+        origins = ", ".join(dict.fromkeys(placing.value for _, placing in playbacks))
         while playbacks:
-            (playback, origin), first = playbacks.pop(0), len(mosaic.stations)
-            heard, first_ns = _collect(playback, mosaic)
-            stations = mosaic.stations[first:]
-            known = [start, *(s.pose for s in stations), *(each.fix.position for each in heard)]
+            (playback, placing), first = playbacks.pop(0), len(mosaic.keyframes)
+            fixes, first_ns = _collect(playback, mosaic)
+            keyframes = mosaic.keyframes[first:]
+            known = [start, *(s.pose for s in keyframes), *(each.fix.position for each in fixes)]
             datum = next(filter(None, known), None)
             frame = frame or (LocalFrame(datum) if datum else None)
             if start is not None and frame is not None:
-                own = by_odometry(stations, frame.to_local(start), first_ns)
-            elif origin == _LOCAL:
-                own = by_odometry(stations, np.eye(4), None)
-            elif origin == "GNSS" and frame is not None:
-                own = by_gnss(stations, heard, frame)
+                own = by_odometry(keyframes, frame.to_local(start), first_ns)
+            elif placing is _Placing.LOCAL:
+                own = by_odometry(keyframes, np.eye(4), None)
+            elif placing is _Placing.GNSS and frame is not None:
+                own = by_gnss(keyframes, fixes, frame)
             else:
-                own = on_the_earth(stations, frame) if frame else {}
+                own = on_the_earth(keyframes, frame) if frame else {}
             if not own:
                 raise GccgError(
-                    f"No frame has a sure pose from {origin} in {playback.source.name}, so no "
-                    "mosaic was written. 'gccg run' shows why. --start LAT,LON,YAW_DEG without "
-                    "--map places a drive by odometry."
+                    f"No frame has a sure pose from {placing.value} in {playback.source.name}, "
+                    "so no mosaic was written. 'gccg run' shows why. --start LAT,LON,YAW_DEG "
+                    "without --map places a drive by odometry."
                 )
             poses |= {first + number: pose for number, pose in own.items()}
         tiles = mosaic.tiles(poses)
@@ -70,26 +80,25 @@ def mosaic_drives(arguments: argparse.Namespace) -> None:
             frame,
         )
     print(f"{len(poses)} views, placed by {origins}, over {width_m:.0f} x {height_m:.0f} m: {out}")
-    if len(poses) < len(mosaic.stations):
-        print(f"{len(mosaic.stations) - len(poses)} more are left out: their poses are not known.")
+    if len(poses) < len(mosaic.keyframes):
+        print(f"{len(mosaic.keyframes) - len(poses)} more are left out: their poses are not known.")
 
 
 def _opened(
     arguments: argparse.Namespace, path: Path, start: GeoPose | None
-) -> tuple[Playback, str]:
-    """With what places the drive."""
+) -> tuple[Playback, _Placing]:
     playback = Playback(argparse.Namespace(**vars(arguments), source=path))
     if playback.pipeline.settings.map:
-        return playback, "the localizer"
+        return playback, _Placing.LOCALIZER
     if start is not None:
-        return playback, "odometry from --start"
+        return playback, _Placing.START
     if len(playback.truth):
-        return playback, "the source's track"
+        return playback, _Placing.TRUTH
     if playback.source.has_gnss:
-        return playback, "GNSS"
+        return playback, _Placing.GNSS
     if len(arguments.sources) > 1:
         raise GccgError(f"{path} has no GNSS or true poses, so it cannot join other drives.")
-    return playback, _LOCAL
+    return playback, _Placing.LOCAL
 
 
 def _pose(playback: Playback, result: Result) -> GeoPose | None:
@@ -98,10 +107,10 @@ def _pose(playback: Playback, result: Result) -> GeoPose | None:
     return result.fix.pose if result.fix and result.fix.reason is Reason.OK else None
 
 
-def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
+def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[KeyframeFix], int]:
     """Returns the GNSS fixes, and the stamp of the first frame, usable or not."""
-    stations, spacing, heard = mosaic.stations, Spacing(_IMAGE_SPACING_M), []
-    first, skipped_ns, way_m, flagged_m = len(stations), [], 0.0, 0.0
+    keyframes, spacing, fixes = mosaic.keyframes, Spacing(_IMAGE_SPACING_M), []
+    first, skipped_ns, way_m, flagged_m = len(keyframes), [], 0.0, 0.0
     lit = False
     for _, frame, result in playback.play(lambda entry, _: skipped_ns.append(entry.stamp_ns)):
         observation, odometry = result.observation, result.observation.odometry
@@ -109,23 +118,25 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[Heard], int]:
         flagged_m += (odometry.distance_m - way_m) * bool(result.calibration.problem)
         way_m, problem = odometry.distance_m, result.calibration.problem
         _require_calibrated(problem if flagged_m > _MAX_FLAGGED_M else "")
-        station = Station(odometry, observation.epoch, _pose(playback, result))
+        keyframe = Keyframe(odometry, observation.epoch, _pose(playback, result))
         if frame.gnss is not None:
-            heard.append(Heard(station, frame.gnss, result.twist_per_s))
+            fixes.append(KeyframeFix(keyframe, frame.gnss, result.twist_per_s))
         if spacing.takes(odometry) or observation.survey:
-            stations.append(station)
+            keyframes.append(keyframe)
             mosaic.keep_image(result.overhead, observation.conditions.odom_from_grid)
             if observation.survey:
                 mosaic.keep_survey(observation.survey)
-            apart_m = (odometry.odom_from_base - stations[first].odometry.odom_from_base)[:2, 3]
+            apart_m = (odometry.odom_from_base - keyframes[first].odometry.odom_from_base)[:2, 3]
             geotiff.require_within_limit(float(np.linalg.norm(apart_m) / np.sqrt(2)))
     _require_calibrated(problem)
     if not lit:
         raise GccgError(f"No camera of {playback.source.name} shows lit ground. Drive by daylight.")
-    if stations[-1] is not station:
-        stations.append(station)
+    if keyframes[-1] is not keyframe:
+        keyframes.append(keyframe)
     mosaic.keep_survey(playback.pipeline.surveyor.survey.patch())
-    return heard, min(filter(None, [*skipped_ns[:1], stations[first].odometry.stamp_ns]), default=0)
+    return fixes, min(
+        filter(None, [*skipped_ns[:1], keyframes[first].odometry.stamp_ns]), default=0
+    )
 
 
 def _require_calibrated(problem: str) -> None:

@@ -169,8 +169,8 @@ class Playback:
             raise GccgError(self.imagery.why_far(first, "the start"))
 
     def _start(self, stamp_ns: int | None) -> None:
-        """`--start` is the first frame's pose, usable or not. Of the true poses, one is taken
-        for the first usable frame."""
+        """`--start` holds for the first frame, even an unusable one. A start from the truth is
+        taken anew at each frame, until one has given a pose."""
         if (localizer := self.pipeline.localizer) is None or stamp_ns is None:
             return
         if self._given is not None and not self._started:

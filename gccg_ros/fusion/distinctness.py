@@ -11,12 +11,14 @@ CHANCE = 2.8
 """A wrong road passes this distinctness seldom, and not for long."""
 _MIN_HEIGHT, _MIN_LEAD_SHARE = 6.0, 0.2
 _MAX_STRETCH_LEAD = 1.2
-_NEEDED_M, _MAX_CREDITED_M = 22.0, 8.0
-"""The distinctness above chance, times the way over which it lasted; and one search's way."""
+_NEEDED_M = 22.0
+"""A peak is believed once its distinctness above chance, summed over the metres, reaches this."""
+_MAX_CREDITED_M = 8.0
+"""One search counts for no more metres than this."""
 
 
 def distinctness(match: Match) -> float:
-    """The best peak's lead plus twice its stretches', or 0 if it is low or has a near rival.
+    """The best peak's lead plus twice its `stretch_lead`; 0 if it is low or has a near rival.
 
     The lead also counts against the height: on a road that repeats, high peaks differ by chance.
     """

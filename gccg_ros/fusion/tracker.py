@@ -33,14 +33,16 @@ _DOUBT = np.diag([0.5, 0.5, math.radians(0.2)]) ** 2
 """Widens the search for each metre over which the map has not supported the track."""
 _MAX_DOUBT_M = 1000.0
 _HEADING_DOUBT_RAD2, _MAX_HEADING_DOUBT_M = math.radians(1) ** 2, 100.0
-"""So does this, while the map has yet to confirm the heading."""
+"""Widens its heading likewise, until the map has confirmed the track."""
 _MAX_SEARCH_SPACING_M, _COST_PER_M = 40.0, 25.0
 _GNSS_GATE_SIGMAS = 4.0
-_PROVEN_S, _REFUSED_S, _JUMP_LASTS_S = 1.0, 1.0, 30.0
-"""Once GNSS has agreed with a track for the first of these, a disagreement is a jump of GNSS.
-An unproven track gives way to it after the second, and one that the map does not hold the third."""
+_PROVEN_S = 1.0
+"""Once GNSS has agreed with a track for this long, a disagreement is taken as a jump of GNSS."""
+_REFUSED_S, _JUMP_LASTS_S = 1.0, 30.0
+"""How long fixes that disagree are refused: by a track that GNSS has never agreed with, and by one
+that it has. A track that the map holds as well refuses them for good."""
 _RECONCILED_M = 10.0
-"""Up to this, a map and a GNSS that have never agreed may mean the same place."""
+"""Up to this distance, a constant offset between map and GNSS is taken as the error of one."""
 
 
 @dataclass

@@ -32,7 +32,7 @@ _MAX_IMAGES_A_TILE = 64
 
 
 @dataclass(frozen=True)
-class Station:
+class Keyframe:
     """A moment of the drive at which something was kept."""
 
     odometry: Odometry
@@ -40,14 +40,14 @@ class Station:
     pose: GeoPose | None
     """Of the base frame, where it is known."""
 
-    def reaches(self, other: "Station") -> bool:
+    def reaches(self, other: "Keyframe") -> bool:
         """Whether odometry ties the two together."""
         return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
 
 
 @dataclass(frozen=True)
-class _Kept:
-    station: int
+class _Stored:
+    keyframe: int
     grid: Grid
     base_from_grid: np.ndarray
     outline: np.ndarray
@@ -61,11 +61,11 @@ class Mosaic:
     def __init__(self, scratch: BinaryIO, tones: Tones | None) -> None:
         """`tones` are the generator's."""
         self._scratch, self._tones = scratch, tones or PLAIN_TONES
-        self._kept: list[_Kept] = []
-        self.stations: list[Station] = []
+        self._kept: list[_Stored] = []
+        self.keyframes: list[Keyframe] = []
 
     def keep_survey(self, survey: Patch) -> None:
-        """As it was at the newest station."""
+        """As it was at the newest keyframe."""
         survey = layers.sure(survey)
         ground = read_ground(survey.layers, survey.grid.cell_m)
         rank = survey["ground_view"] * (ground.seen & (survey["ground_view"] >= _MIN_GROUND_VIEW))
@@ -73,18 +73,18 @@ class Mosaic:
         self._keep(survey.grid, survey.odom_from_grid, rgb, rank, False)
 
     def keep_image(self, overhead: Overhead, odom_from_grid: np.ndarray) -> None:
-        """Of the newest station. Seen ranks above generated, and then near above far."""
+        """Of the newest keyframe. Seen ranks above generated, and then near above far."""
         x_m, y_m = overhead.grid.cell_centres_m()
         nearness = 127 - np.hypot(x_m - x_m.mean() / 2, y_m).clip(0, 63) * 2
         rank = np.uint8(nearness + 128 * (overhead.mask == SEEN)) * (overhead.mask != EMPTY)
         self._keep(overhead.grid, odom_from_grid, overhead.image, rank, True)
 
-    def tiles(self, poses: Mapping[int, np.ndarray]) -> dict[tuple[int, int], list[_Kept]]:
-        """What touches each tile, by its column east and row south. `poses` are by station."""
+    def tiles(self, poses: Mapping[int, np.ndarray]) -> dict[tuple[int, int], list[_Stored]]:
+        """What touches each tile, by its column east and row south. `poses` are by keyframe."""
         tiles = defaultdict(list)
         for kept in self._kept:
-            if kept.station in poses:
-                map_from_grid = rigid.affine(poses[kept.station] @ kept.base_from_grid)
+            if kept.keyframe in poses:
+                map_from_grid = rigid.affine(poses[kept.keyframe] @ kept.base_from_grid)
                 east_m, north_m, _ = map_from_grid @ kept.grid.metres_from_pixel() @ kept.outline
                 touched = np.asarray(np.array([east_m, -north_m]) // (TILE_PX * PIXEL_M), np.int64)
                 for column, row in itertools.product(*(range(min(a), max(a) + 1) for a in touched)):
@@ -92,7 +92,7 @@ class Mosaic:
         return tiles
 
     def draw(
-        self, tile: tuple[int, int], parts: Sequence[_Kept], poses: Mapping[int, np.ndarray]
+        self, tile: tuple[int, int], parts: Sequence[_Stored], poses: Mapping[int, np.ndarray]
     ) -> np.ndarray:
         """RGBA: the ground that was seen, over the generated images."""
         size_px = TILE_PX + 2 * _MARGIN_PX
@@ -101,7 +101,9 @@ class Mosaic:
         map_from_tile = rigid.from_planar(east_m, -south_m, np.pi / 2)
         camera, generated = np.zeros((2, size_px, size_px, 4), np.uint8)
         for kept in _thinned(parts):
-            own_from_tile = rigid.inverse(poses[kept.station] @ kept.base_from_grid) @ map_from_tile
+            own_from_tile = (
+                rigid.inverse(poses[kept.keyframe] @ kept.base_from_grid) @ map_from_tile
+            )
             own = self._read(kept)
             placed = resample(own, kept.grid, own_from_tile, grid, cv2.INTER_NEAREST)
             inner = cv2.erode(placed[..., 3], np.ones((3, 3), np.uint8)) > 0
@@ -130,21 +132,21 @@ class Mosaic:
             return
         hull = cv2.convexHull(cv2.findNonZero(rank)).reshape(-1, 2)
         outline = np.vstack([hull.T, np.ones(len(hull))])
-        odom_from_base = rigid.planar(self.stations[-1].odometry.odom_from_base)
+        odom_from_base = rigid.planar(self.keyframes[-1].odometry.odom_from_base)
         base_from_grid = rigid.inverse(odom_from_base) @ rigid.planar(odom_from_grid)
         packed = lz4.block.compress(np.dstack([rgb, rank]).tobytes())
         place = self._scratch.seek(0, 2), self._scratch.write(packed)
         self._kept.append(
-            _Kept(len(self.stations) - 1, grid, base_from_grid, outline, generated, place)
+            _Stored(len(self.keyframes) - 1, grid, base_from_grid, outline, generated, place)
         )
 
-    def _read(self, kept: _Kept) -> np.ndarray:
+    def _read(self, kept: _Stored) -> np.ndarray:
         self._scratch.seek(kept.place[0])
         packed = lz4.block.decompress(self._scratch.read(kept.place[1]))
         return np.frombuffer(packed, np.uint8).reshape(kept.grid.size_px, -1, 4)
 
 
-def _thinned(parts: Sequence[_Kept]) -> Iterator[_Kept]:
+def _thinned(parts: Sequence[_Stored]) -> Iterator[_Stored]:
     """A place that was passed many times needs no more of either kind than a few passes give."""
     for generated in (False, True):
         own = [kept for kept in reversed(parts) if kept.generated == generated]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gccg_ros.compiled import inlined, kernel
-from gccg_ros.generation.seen_ground import Ground
+from gccg_ros.generation.seen_ground import SeenGround
 
 _MAX_TONE_CHANGE, _MAX_WARMTH_CHANGE, _TONE_M = 0.13, 0.03, 2.0
 _ROAD_GRAIN, _GRASS_GRAIN, _GRAIN_PX = 0.008, 0.2, 5
@@ -26,12 +26,12 @@ class Tones(NamedTuple):
 PLAIN_TONES = Tones(np.array([136, 135, 135], np.float32), np.array([100, 115, 85], np.float32))
 
 
-def toned(ground: Ground, tones: Tones) -> np.ndarray:
+def toned(ground: SeenGround, tones: Tones) -> np.ndarray:
     """Float RGB."""
     return _plain_colour(ground, tones) * _gain(ground)[..., None]
 
 
-def lay_over(image: np.ndarray, ground: Ground, tones: Tones, cell_m: float) -> np.ndarray:
+def lay_over(image: np.ndarray, ground: SeenGround, tones: Tones, cell_m: float) -> np.ndarray:
     """The image's own colour and grain are followed a little, so that no seam shows."""
     plain, side_px = _plain_colour(ground, tones), round(_TONE_M / cell_m) | 1
     changes = cv2.blur(_changes(image, plain, ground.share), (side_px, side_px))
@@ -39,13 +39,13 @@ def lay_over(image: np.ndarray, ground: Ground, tones: Tones, cell_m: float) -> 
     return _blended(image, smooth, plain, changes, ground.share, ground.green, _gain(ground))
 
 
-def _plain_colour(ground: Ground, tones: Tones) -> np.ndarray:
+def _plain_colour(ground: SeenGround, tones: Tones) -> np.ndarray:
     road, grass = tones
     mixture = np.column_stack([grass - road, road * _WARM_TINT, road])
     return cv2.transform(cv2.merge([ground.green, ground.warmth]), mixture)
 
 
-def _gain(ground: Ground) -> np.ndarray:
+def _gain(ground: SeenGround) -> np.ndarray:
     return cv2.exp(_CONTRAST * ground.detail)
 
 

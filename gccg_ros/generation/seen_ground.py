@@ -11,11 +11,10 @@ import numpy as np
 
 from gccg_ros.compiled import kernel
 from gccg_ros.survey import layers
+from gccg_ros.survey.layers import CODES_A_LOG, LOG_CODE
 
-_BLACK_LEVEL, _CODES_A_LEVEL = 10, 75
-_CODE = np.rint(np.log1p(np.arange(256) / _BLACK_LEVEL) * _CODES_A_LEVEL).astype(np.uint8)
 _OPPONENT = (
-    np.asarray([[1 / 3, 1 / 3, 1 / 3], [-0.5, 1, -0.5], [1, 0, -1]], np.float32) / _CODES_A_LEVEL
+    np.asarray([[1 / 3, 1 / 3, 1 / 3], [-0.5, 1, -0.5], [1, 0, -1]], np.float32) / CODES_A_LOG
 )
 """Level, green and warmth. Shade is darker and colder than sunlight, but no more or less green."""
 _MIN_VIEW, _TOO_DARK, _BURNT_OUT = 36, 14, 245
@@ -32,7 +31,7 @@ _DARKEST, _BRIGHTEST = -0.3, 0.55
 _LIDAR_PAINT = 0.25
 
 
-class Ground(NamedTuple):
+class SeenGround(NamedTuple):
     seen: np.ndarray
     share: np.ndarray
     """Of each pixel of the picture: 1 where seen, and fading just beside that."""
@@ -45,20 +44,20 @@ class Ground(NamedTuple):
 
 def read_ground(
     survey: np.ndarray, cell_m: float, newest: tuple[np.ndarray, np.ndarray] | None = None
-) -> Ground:
+) -> SeenGround:
     """`survey` has SURVEYED_LAYERS. `newest` is RGB and a weight, of the newest images alone."""
     rgb, green, view, reflectance = _used_layers(survey)
     width_px = max(round(_THIN_M / cell_m) | 1, 3)
     painted = _mask((view >= _MIN_VIEW) & (green > _TOO_DARK))
     solid = _morphed(_morphed(painted, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, width_px)
     seen = painted & solid
-    colour = cv2.LUT(rgb, _CODE)
+    colour = cv2.LUT(rgb, LOG_CODE)
     detail, plain = _thin_things(colour, seen, width_px)
     detail *= cv2.LUT(view, _SHARPNESS)
     if newest is not None:
         weight = newest[1] & seen
         clear = _mask(weight > 0)
-        sharper, its_plain = _thin_things(cv2.LUT(newest[0], _CODE), clear, width_px)
+        sharper, its_plain = _thin_things(cv2.LUT(newest[0], LOG_CODE), clear, width_px)
         detail += (sharper - detail) * _alike(its_plain - plain, clear) * weight / 255
 
     level, greenness, warmth = _smooth_opponents(colour, seen)
@@ -71,7 +70,7 @@ def read_ground(
     detail *= amid * amid * amid * (seen > 0)
     unreadable = (seen == 0) | (green > _BURNT_OUT)
     detail += _lidar_paint(reflectance, width_px) * unreadable
-    return Ground(
+    return SeenGround(
         seen > 0,
         np.maximum(seen, cv2.blur(solid, (3, 3)) // 2 + solid // 2) * np.float32(1 / 255),
         detail,
@@ -156,8 +155,8 @@ def _surfaces(plain: np.ndarray, seen: np.ndarray, cell_m: float) -> np.ndarray:
 def _lidar_paint(reflectance: np.ndarray, width_px: int) -> np.ndarray:
     """Only where the returns are dense, or their rings would show."""
     dense = _morphed(_mask(reflectance > 0), cv2.MORPH_OPEN, width_px)
-    code = cv2.LUT(reflectance, _CODE)
-    level = (code - _without_thin(code, dense, width_px)) * (dense > 0) / _CODES_A_LEVEL
+    code = cv2.LUT(reflectance, LOG_CODE)
+    level = (code - _without_thin(code, dense, width_px)) * (dense > 0) / CODES_A_LOG
     return np.clip(2 * (cv2.GaussianBlur(level, (3, 3), 0.6) - _LIDAR_PAINT), 0, _BRIGHTEST / 2)
 
 

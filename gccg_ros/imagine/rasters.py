@@ -13,10 +13,10 @@ from gccg_ros.errors import GccgError
 from gccg_ros.imagine.conditions import CLASSES, FULL_HEIGHT_M, Shape
 from gccg_ros.imagine.footprint import Footprint
 from gccg_ros.imagine.vectors import resized
+from gccg_ros.limits import MAX_IMAGE_PIXELS
 from gccg_ros.maps.gdal import gdal
 
 Given = str | Path | np.ndarray
-MAX_PIXELS = 64_000_000
 _STROKES = ("roads", "lines", "sketch")
 _MOST_WHITE_SHARE = 0.7
 
@@ -80,10 +80,10 @@ def read_raster(given: Given, name: str = "the image") -> Raster:
 
 
 def require_drawable(shape: Shape, what: object, remedy: str) -> None:
-    if min(shape) < 1 or shape[0] * shape[1] > MAX_PIXELS:
+    if min(shape) < 1 or shape[0] * shape[1] > MAX_IMAGE_PIXELS:
         raise GccgError(
             f"{what} has {shape[1]} x {shape[0]} pixels, and the limits are 1 and "
-            f"{MAX_PIXELS // 10**6} million. {remedy}"
+            f"{MAX_IMAGE_PIXELS // 10**6} million. {remedy}"
         )
 
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from gccg_ros.errors import GccgError
 from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
-from gccg_ros.maps.aerial_map import NEAR_M, AerialMap, require_fine_enough
+from gccg_ros.maps.aerial_map import MIN_PIXEL_M, NEAR_M, AerialMap, Sheet, require_fine_enough
 from gccg_ros.maps.gdal import DRIVERS, WORLD_FILES, is_url
 from gccg_ros.maps.raster import RasterSheet
-from gccg_ros.maps.sheet import MIN_PIXEL_M, Sheet
 from gccg_ros.maps.tiles import CentredSheet, XyzSheet
 
 KITTI_TILE_PIXEL_M, FORD_TILE_PIXEL_M = 0.19583, 0.22

@@ -10,6 +10,7 @@ import numpy as np
 
 from gccg_ros.geometry.patch import SEEN, Patch
 from gccg_ros.survey import layers
+from gccg_ros.survey.layers import BLACK_LEVEL, CODES_A_LOG, LOG_CODE
 
 CELL_M = 0.4
 PIXELS_A_CELL = 2
@@ -34,10 +35,7 @@ CUES = {
 }
 """Each of the survey's cues, and the map's feature that it is laid on."""
 
-_BLACK_LEVEL = 10
-_LOG = np.log(np.arange(256, dtype=np.float32) + _BLACK_LEVEL)
-_CODES_A_LOG = 75
-_LOG_CODE = np.rint((_LOG - _LOG[0]) * _CODES_A_LOG).astype(np.uint8)
+_LOG = np.log(np.arange(256, dtype=np.float32) + BLACK_LEVEL)
 _SURROUND_M, _DETAIL_M, _TINT_M = 5.0, 1.6, 10.0
 _GREEN, _PAINT, _EDGE, _ROUGH = 0.12, 0.3, 0.1, 0.12
 """Plain contrasts: of greenness; and in the logarithm of brightness, of a marking, of an edge from
@@ -78,13 +76,13 @@ def survey_features(patch: Patch) -> dict[str, np.ndarray]:
     green = _ramp((photo.green - usual) / _GREEN) * photo.seen
 
     returned = named["reflectance"] > 0
-    shine_seen = _share(returned)
-    shine = _mean(
-        _shrunk(cv2.LUT(named["reflectance"], _LOG) * returned) / shine_seen.clip(0.1),
-        shine_seen,
+    reflectance_seen = _share(returned)
+    reflectance = _mean(
+        _shrunk(cv2.LUT(named["reflectance"], _LOG) * returned) / reflectance_seen.clip(0.1),
+        reflectance_seen,
         0.2,
     )
-    shine_seen = np.asarray(_blur(shine_seen, CELL_M) > 0.4, np.float32)
+    reflectance_seen = np.asarray(_blur(reflectance_seen, CELL_M) > 0.4, np.float32)
 
     cover = named["cover"]
     known = cv2.dilate(_share(cover != layers.UNKNOWN), np.ones((3, 3), np.uint8))
@@ -94,8 +92,10 @@ def survey_features(patch: Patch) -> dict[str, np.ndarray]:
     paving = _share(cover == layers.BARE) * (1 - _ramp(2 * _blur(upright, 0.3))) * (1 - vegetation)
 
     paint = _detail(photo.paint, photo.seen, _DETAIL_M) * sharp * (1 - green)
-    paint += _detail(_paint(named["reflectance"], returned), shine_seen, _DETAIL_M) * (1 - green)
-    brightness = photo.brightness() * sharp + _contrast(shine, shine_seen)
+    paint += _detail(_paint(named["reflectance"], returned), reflectance_seen, _DETAIL_M) * (
+        1 - green
+    )
+    brightness = photo.brightness() * sharp + _contrast(reflectance, reflectance_seen)
     edges = _edges(photo.level, photo.seen, _EDGE) + _edges(green, photo.seen, 0.25)
     features = {
         "vegetation": _detail(vegetation, known, _SURROUND_M),
@@ -103,7 +103,9 @@ def survey_features(patch: Patch) -> dict[str, np.ndarray]:
         "paint": paint,
         "brightness": brightness * (1 - green),
         "edges": _detail(edges, photo.seen, _SURROUND_M),
-        "lidar_edges": _detail(_edges(shine, shine_seen, _EDGE / 2), shine_seen, _SURROUND_M),
+        "lidar_edges": _detail(
+            _edges(reflectance, reflectance_seen, _EDGE / 2), reflectance_seen, _SURROUND_M
+        ),
         "walls": _blur(
             _detail(_edges(_ramp(2 * upright), known, 0.25), known, _SURROUND_M), _LEAN_M
         ),
@@ -118,7 +120,7 @@ class _Photo:
         rgb = cv2.copyTo(rgb, seen.view(np.uint8), np.zeros(rgb.shape, np.uint8))
         share = _share(seen)
         red, green, blue = (
-            part / share.clip(0.1) + _BLACK_LEVEL for part in cv2.split(_shrunk(rgb))
+            part / share.clip(0.1) + BLACK_LEVEL for part in cv2.split(_shrunk(rgb))
         )
         grey = (red + green + blue) / 3
         self.seen, self.level = np.asarray(share > 0.6, np.float32), np.log(grey)
@@ -132,11 +134,11 @@ class _Photo:
 
 def _paint(grey: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """How much brighter each cell's thin things are than both their sides."""
-    window, full = np.ones((_PAINT_WIDTH_PX,) * 2, np.uint8), round(_PAINT * _CODES_A_LOG)
+    window, full = np.ones((_PAINT_WIDTH_PX,) * 2, np.uint8), round(_PAINT * CODES_A_LOG)
     lowest = cv2.erode(grey | ~seen * np.uint8(255), window) * seen
     floor = np.minimum(cv2.dilate(lowest, window), grey)
     return (
-        _shrunk(cv2.subtract(cv2.LUT(grey, _LOG_CODE), cv2.LUT(floor, _LOG_CODE)).clip(0, full))
+        _shrunk(cv2.subtract(cv2.LUT(grey, LOG_CODE), cv2.LUT(floor, LOG_CODE)).clip(0, full))
         / full
     )
 

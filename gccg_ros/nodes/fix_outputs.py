@@ -14,8 +14,8 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import LocalFrame
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
-from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.settings import LocalizerSettings
+from gccg_ros.nodes.transform_listener import TransformListener
 from gccg_ros.recordings import frame_messages
 from gccg_ros.sensors.frame import GnssFix
 from tf2_msgs.msg import TFMessage
@@ -24,7 +24,7 @@ _PATH_SPACING_M, _PATH_POSES = 2.0, 1000
 
 
 class FixOutputs:
-    def __init__(self, node: BaseNode[LocalizerSettings], transforms: HeardTransforms) -> None:
+    def __init__(self, node: BaseNode[LocalizerSettings], transforms: TransformListener) -> None:
         self._settings, self._transforms = node.settings, transforms
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "pose", 10)
         self._fix = node.create_publisher(NavSatFix, "pose/fix", 10)

@@ -1,4 +1,4 @@
-"""Turns CP-RSI and I-RSI into the overhead image."""
+"""Turns the survey into the overhead image."""
 
 import dataclasses
 
@@ -10,8 +10,8 @@ from gccg_ros.generation.generator import Generator
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.handover import Handover
-from gccg_ros.nodes.hop import HopInput, HopOutput
 from gccg_ros.nodes.settings import GeneratorSettings
+from gccg_ros.nodes.stage_link import StageInput, StageOutput
 from gccg_ros.surveyor import Observation
 
 
@@ -19,13 +19,13 @@ class GeneratorNode(BaseNode[GeneratorSettings]):
     def __init__(self, shares_process: bool = False) -> None:
         super().__init__("generator", GeneratorSettings, shares_process)
         self._generator = Generator(self.settings, self.get_logger().info)
-        self.output = HopOutput(self, "overhead/layers")
+        self.output = StageOutput(self, "overhead/layers")
         self._image = self.create_publisher(Image, "overhead/image", 2)
         self._mask = self.create_publisher(Image, "overhead/mask", 2)
         self._cloud = self.create_publisher(PointCloud2, "overhead/cloud", 2)
         self._grid = self.create_publisher(MapMetaData, "overhead/grid", wire.LATCHED)
         self._grid.publish(wire.grid_message(self._generator.manifest.layout.grid))
-        self.input = HopInput(self, "conditions", self._generate)
+        self.input = StageInput(self, "conditions", self._generate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.input.inspect()

@@ -12,7 +12,7 @@ from gccg_ros.errors import FrameError
 from gccg_ros.generation.overhead import Overhead
 from gccg_ros.geometry.patch import Layout, Patch
 from gccg_ros.motion.trajectory import Odometry
-from gccg_ros.surveyor import Observation, Progress
+from gccg_ros.surveyor import MotionUpdate, Observation
 
 FORMAT = "gccg_ros handover 2"
 _MAX_BYTES = 1 << 28
@@ -23,7 +23,7 @@ _PLAIN = ("epoch", "lit", "calibration_bad", "began_ns", "checksum")
 class Handover:
     base_frame: str
     grid_frame: str
-    observation: Progress
+    observation: MotionUpdate
     """An `Observation`, except on `conditions/motion`."""
     overhead: Overhead | None = None
 
@@ -82,7 +82,7 @@ def _read(stream: io.BytesIO) -> Handover:
         description["frames"],
     )
     if not (patches := [patch(*each) for each in description["patches"]]):
-        return Handover(base_frame, grid_frame, Progress(**plain))
+        return Handover(base_frame, grid_frame, MotionUpdate(**plain))
     conditions, survey = patches[0], next(iter(patches[1:]), None)
     observation = Observation(
         **plain, conditions=conditions, survey=survey, scans=description["scans"]

@@ -11,11 +11,11 @@ from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.fix_outputs import FixOutputs
 from gccg_ros.nodes.handover import Handover
 from gccg_ros.nodes.health import Fault
-from gccg_ros.nodes.heard_transforms import HeardTransforms
-from gccg_ros.nodes.hop import HopInput
 from gccg_ros.nodes.map_outputs import MapOutputs
 from gccg_ros.nodes.settings import LocalizerSettings
+from gccg_ros.nodes.stage_link import StageInput
 from gccg_ros.nodes.start_inputs import StartInputs
+from gccg_ros.nodes.transform_listener import TransformListener
 from gccg_ros.surveyor import Observation
 
 _FIRST_SEARCH_M = 100.0
@@ -31,11 +31,11 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         self._imagery = open_map(self.settings.map)
         self._localizer = Localizer(matcher, self._imagery, self.settings, live=True)
         self._last: Fix | None = None
-        transforms = HeardTransforms(self)
+        transforms = TransformListener(self)
         self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)
         self._starts = StartInputs(self, self._localizer, self._map, transforms)
-        self.input = HopInput(self, "overhead/layers", self._offer)
-        self.motion = HopInput(self, "conditions/motion", self._locate)
+        self.input = StageInput(self, "overhead/layers", self._offer)
+        self.motion = StageInput(self, "conditions/motion", self._locate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.motion.inspect()

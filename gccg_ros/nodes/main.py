@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import pkgutil
-import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -61,7 +60,7 @@ def _run(*names: str) -> int:
     give_opencv_one_thread()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        files.stop_like_ctrl_c()
+        files.on_stop_signals()
         with contextlib.ExitStack() as stack:
             options = {"shares_process": True} if len(classes) > 1 else {}
             # The last is made first and closed last, so that no node sends to one that has gone.
@@ -83,10 +82,10 @@ def _run(*names: str) -> int:
 
 def _spin(executor: Any, nodes: list[Any]) -> None:
     """The nodes' own threads must end before the context does, so signals only raise a flag."""
+    from gccg_ros import files
+
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda number, _: signals.append(number))
+    files.on_stop_signals(lambda number, _: signals.append(number))
     for node in nodes:
         executor.add_node(node)
     while not signals and not any(node.finished for node in nodes):

@@ -13,8 +13,8 @@ from gccg_ros.geometry.patch import SEEN
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
-from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.settings import LocalizerSettings
+from gccg_ros.nodes.transform_listener import TransformListener
 from gccg_ros.recordings.bag_topics import EARTH_FRAME
 from gccg_ros.recordings.frame_messages import fix_message
 from gccg_ros.sensors.frame import GnssFix
@@ -27,11 +27,10 @@ _RENEWED_AFTER_M, _BELOW_M = 40.0, 0.3
 
 
 class MapOutputs:
-    def __init__(self, node: BaseNode[LocalizerSettings], transforms: HeardTransforms) -> None:
+    def __init__(self, node: BaseNode[LocalizerSettings], transforms: TransformListener) -> None:
         self._node, self._transforms, self._name = node, transforms, node.settings.map_frame
-        self._imagery = open_map(
-            node.settings.map
-        )  # Its own: the localizer's is on another thread.
+        # Opened a second time, so that a search never waits while a picture for RViz is read.
+        self._imagery = open_map(node.settings.map)
         self._datum = node.create_publisher(NavSatFix, "map_datum", wire.LATCHED)
         self._cloud = node.create_publisher(PointCloud2, "aerial", wire.LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf_static", wire.LATCHED)

@@ -62,7 +62,9 @@ class ReplayNode(BaseNode[ReplaySettings]):
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._answered_ns: int | None = None
         if settings.lockstep:
-            self.create_subscription(CompressedImage, "overhead/layers", self._on_answer, wire.HOP)
+            self.create_subscription(
+                CompressedImage, "overhead/layers", self._on_answer, wire.STAGE_QOS
+            )
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._play, daemon=True)
         self._thread.start()

@@ -11,10 +11,10 @@ from gccg_ros.errors import GccgError
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.localizer import SAME_CLOCK_NS, Localizer, Start
 from gccg_ros.nodes.base import BaseNode
-from gccg_ros.nodes.heard_transforms import HeardTransforms
 from gccg_ros.nodes.map_outputs import MapOutputs
 from gccg_ros.nodes.settings import LocalizerSettings
 from gccg_ros.nodes.subscription import MatchedSubscription
+from gccg_ros.nodes.transform_listener import TransformListener
 from gccg_ros.recordings.bag_topics import EARTH_FRAME
 from gccg_ros.sensors.ego_motion import gnss_fix
 from gccg_ros.sensors.messages import matrix_of, stamp_of
@@ -26,7 +26,7 @@ class StartInputs:
         node: BaseNode[LocalizerSettings],
         localizer: Localizer,
         map_outputs: MapOutputs,
-        transforms: HeardTransforms,
+        transforms: TransformListener,
     ) -> None:
         self._node, self._localizer, self._map = node, localizer, map_outputs
         self._transforms = transforms

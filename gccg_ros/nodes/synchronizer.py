@@ -10,13 +10,13 @@ from std_msgs.msg import Bool, Header
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.handover import Handover
-from gccg_ros.nodes.hop import HopOutput
 from gccg_ros.nodes.sensor_inputs import SensorInputs
 from gccg_ros.nodes.settings import SynchronizerSettings
+from gccg_ros.nodes.stage_link import StageOutput
 from gccg_ros.nodes.worker import NewestWorker
 from gccg_ros.sensors.assembler import Assembled
 from gccg_ros.survey.layers import CP_RGB, I_RGB
-from gccg_ros.surveyor import Observation, Progress, Surveyor, warm_up
+from gccg_ros.surveyor import MotionUpdate, Observation, Surveyor, warm_up
 from tf2_msgs.msg import TFMessage
 
 
@@ -29,8 +29,8 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
             manifest.layout, self.settings, manifest.scans, check_delay_s=0.04
         )
         self._last: dict[str, object] = {}
-        self.output = HopOutput(self, "conditions")
-        self.motion = HopOutput(self, "conditions/motion")
+        self.output = StageOutput(self, "conditions")
+        self.motion = StageOutput(self, "conditions/motion")
         self._cp_rsi = self.create_publisher(Image, "cp_rsi", 2)
         self._i_rsi = self.create_publisher(Image, "i_rsi", 2)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
@@ -73,15 +73,15 @@ class SynchronizerNode(BaseNode[SynchronizerSettings]):
     def _is_obsolete(self, assembled: Assembled) -> bool:
         return assembled.restarts != self._inputs.assembler.pairer.restarts
 
-    def _publish_motion(self, assembled: Assembled, progress: Progress) -> None:
+    def _publish_motion(self, assembled: Assembled, update: MotionUpdate) -> None:
         """At once, so that the pose waits for neither the survey nor the picture."""
         settings, base_frame = self.settings, assembled.base_frame
         if self._is_obsolete(assembled):
             return
         if settings.publish_odometry:
-            head = wire.header(progress.stamp_ns, settings.odom_frame)
-            self._publish_link(head, base_frame, progress.odometry.odom_from_base)
-        self.motion.send(Handover(base_frame, settings.grid_frame, progress))
+            head = wire.header(update.stamp_ns, settings.odom_frame)
+            self._publish_link(head, base_frame, update.odometry.odom_from_base)
+        self.motion.send(Handover(base_frame, settings.grid_frame, update))
 
     def _publish_link(self, head: Header, child: str, parent_from_child: np.ndarray) -> None:
         transform = wire.transform_message(head, child, parent_from_child)

@@ -15,7 +15,7 @@ from gccg_ros.geometry import rigid
 from gccg_ros.geometry.grid import Grid
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-HOP = QoSProfile(depth=2, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+STAGE_QOS = QoSProfile(depth=2, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 """Reliable and latched, so that the first frame does not race the next node's start."""
 _STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 TF_TOPICS = (("/tf", False, 100), ("/tf_static", True, _STATIC))

@@ -111,6 +111,7 @@ class BagSource:
         wanted = {*stamped, *topics.infos.values(), *self._tf_topics(static=False)}
         decoders = {topic: self._packet_decoder() for topic in self.bag.topics_of(kinds.PACKETS)}
         clocks, firsts = Clocks(_log.warning), [next(self.bag.arrivals([t]), None) for t in stamped]
+        # Twice, because a clock is judged against those that were noted before it.
         for topic, message, arrival_ns in [*filter(None, firsts)] * 2:
             clocks.note(topic, stamp_of(message), arrival_ns)
         for topic, message, arrival_ns in self.bag.arrivals(wanted):

@@ -1,6 +1,8 @@
 """A log of the Ford Multi-AV Seasonal data set: a bag, an image folder and a calibration folder.
 
 Ford's body frame is forward-right-down and its map north-east-down. Both are turned to REP 103.
+The four LiDARs are merged. Images are taken to be rectified and described by K, as in the
+cross-view benchmark. `/pose_ground_truth` is the truth; `/pose_raw` and `/tf` are not read.
 """
 
 import functools

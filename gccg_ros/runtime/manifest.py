@@ -15,7 +15,7 @@ from gccg_ros.settings import Settings, read_versioned
 
 FORMAT_VERSION = 2
 _SHIPPED = Path(__file__).parents[1] / "weights"
-SHIPPED_MODEL, SHIPPED_MATCHER = _SHIPPED / "compact", _SHIPPED / "matcher"
+SHIPPED_MODEL = _SHIPPED / "compact"
 FEATURE_CELL_M = 0.625
 """The side of a cell of a matcher's features."""
 _IMAGINE_PREFIX = "imagine-"

@@ -85,6 +85,7 @@ def _is_rectified(
     settings: SensorSettings,
     recropped: bool,
 ) -> bool:
+    """By the setting; by which of K and P is set; by kitti2bag's mark; by the topic's name."""
     if settings.images != "auto":
         return settings.images == "rectified"
     if not _is_set(p) or not _is_set(k):

@@ -1,7 +1,7 @@
 """sensor_msgs/PointCloud2 to points, their times, intensities and lasers."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -72,31 +72,34 @@ def _read(message: Message, field: Message, row_step: int) -> np.ndarray:
 
 
 def _offsets_s(times: np.ndarray, stamp_ns: int) -> np.ndarray | None:
-    """Only one unit makes a sweep last about a period. It counts from the stamp or the epoch; or
-    else from the sensor's own start, and then the stamp is taken as that of its first point."""
+    """Each point's time after the stamp; None if no unit and origin explain the values."""
     with np.errstate(invalid="ignore", over="ignore"):
         values = times.astype(np.float64)
         some = values[:: len(values) // _SAMPLES + 1]
         if not len(some := np.sort(some[np.isfinite(some) & (some != 0)])):  # 0 may be "no return".
             return np.zeros(len(values), np.float32)
         first, last = some[len(some) // 100], some[-1 - len(some) // 100]
-        if (
-            times.dtype.str[1:] == "f4"
-            and np.spacing(np.float32(abs(last))) > (last - first) / 20 > 0
-        ):
-            return None  # It has too few digits.
-        sweeps = [unit for unit in _UNITS_S if _MIN_SWEEP_S < (last - first) * unit < _MAX_SWEEP_S]
-        for unit_s in sweeps or _UNITS_S * int(first == last) or (1,):
-            origins_s = [0, stamp_ns * 1e-9]
-            if sweeps:
-                origins_s.append(
-                    values.min(where=values > 2 * first - last, initial=first) * unit_s
-                )
-            for origin_s in origins_s:
-                if (
-                    max(abs(first * unit_s - origin_s), abs(last * unit_s - origin_s))
-                    < _MAX_SWEEP_S
-                ):
-                    offsets_s = values * unit_s - origin_s
-                    return np.where(np.abs(offsets_s) < _MAX_SWEEP_S, offsets_s, 0).astype("f4")
+        too_coarse = np.spacing(np.float32(abs(last))) > (last - first) / 20 > 0
+        if times.dtype.str[1:] == "f4" and too_coarse:
+            return None
+        for unit_s, origin_s in _time_scales(values, first, last, stamp_ns * 1e-9):
+            if np.abs(np.array([first, last]) * unit_s - origin_s).max() < _MAX_SWEEP_S:
+                offsets_s = values * unit_s - origin_s
+                return np.where(np.abs(offsets_s) < _MAX_SWEEP_S, offsets_s, 0).astype("f4")
     return None
+
+
+def _time_scales(
+    values: np.ndarray, first: float, last: float, stamp_s: float
+) -> Iterator[tuple[float, float]]:
+    """The units and origins to try. Only one unit makes a sweep last about a period.
+
+    Times count from the stamp or the epoch; or else from the sensor's own start, and then the
+    stamp is taken as that of its first point.
+    """
+    fitting = [unit for unit in _UNITS_S if _MIN_SWEEP_S < (last - first) * unit < _MAX_SWEEP_S]
+    for unit_s in fitting or (_UNITS_S if first == last else (1,)):
+        yield unit_s, 0
+        yield unit_s, stamp_s
+        if fitting:
+            yield unit_s, values.min(where=values > 2 * first - last, initial=first) * unit_s

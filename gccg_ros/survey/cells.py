@@ -26,7 +26,7 @@ _FADED = 1e-12
 _SURE = 1e-9
 _WEIGHT = 3
 """Of a colour, after its three weighted sums."""
-_SHINE, _SHINE_WEIGHT, _STANDING, _BARE, _OVERHUNG, _TOP, _VOTED_SCAN = range(7)
+_REFLECTANCE, _REFLECTANCE_WEIGHT, _STANDING, _BARE, _OVERHUNG, _TOP, _VOTED_SCAN = range(7)
 _TOP_STEP_M = 0.05
 _TOP_CODES = encode_height(np.arange(400) * _TOP_STEP_M)
 
@@ -267,9 +267,9 @@ def _layers(
                     value = (far[cell, channel] + near[cell, channel]) * exposure / weight
                     layers[row, column, channel] = min(value + 0.5, 255)
                 layers[row, column, 3] = min(max(255 * np.sqrt(np.sqrt(weight / 16)), 1), 255)
-            if not stands and returns[cell, _SHINE_WEIGHT] > min_weight:
-                shine = returns[cell, _SHINE] / returns[cell, _SHINE_WEIGHT]
-                layers[row, column, 4] = min(max(shine * REFLECTANCE_CODE + 0.5, 1), 255)
+            if not stands and returns[cell, _REFLECTANCE_WEIGHT] > min_weight:
+                reflectance = returns[cell, _REFLECTANCE] / returns[cell, _REFLECTANCE_WEIGHT]
+                layers[row, column, 4] = min(max(reflectance * REFLECTANCE_CODE + 0.5, 1), 255)
             if stands or overhung:
                 layers[row, column, 5] = STANDING if stands else OVERHUNG
                 step = min(int(returns[cell, _TOP] / _TOP_STEP_M + 0.5), len(top_codes) - 1)

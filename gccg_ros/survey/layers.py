@@ -44,6 +44,10 @@ ALL_CONDITIONS = CONDITION_LAYERS + GENERATOR_LAYERS
 
 GROUND_CODE, GROUND_STEP_M = 96, 0.5 / 38
 
+BLACK_LEVEL, CODES_A_LOG = 10, 75
+LOG_CODE = np.rint(np.log1p(np.arange(256) / BLACK_LEVEL) * CODES_A_LOG).astype(np.uint8)
+"""A byte's logarithm as a byte, so that a change of lighting is a constant offset."""
+
 
 def of_the_survey(names: tuple[str, ...]) -> tuple[str, ...]:
     """Those of a model's or a pair's layers that are not CP-RSI or I-RSI."""

@@ -20,7 +20,6 @@ from gccg_ros.matching.cues import CUES
 from gccg_ros.matching.matcher import WEIGHTS, Matcher
 from gccg_ros.pipeline import Pipeline, PipelineSettings
 from gccg_ros.recordings.kitti import KittiDrive
-from gccg_ros.runtime.manifest import SHIPPED_MATCHER
 from gccg_ros_tools.evaluation.pose_scores import pose_error
 from gccg_ros_tools.evaluation.poses import random_start, started
 
@@ -82,7 +81,7 @@ def row(name, drives, starts, weights=USUAL, **changes):
 
 
 def ablation(paths):
-    drives, trained = [observe(path) for path in paths], str(SHIPPED_MATCHER)
+    drives, trained = [observe(path) for path in paths], "matcher"
     yield row("All", drives, 20)
     yield row("All and generated", drives, 20, WEIGHTS)
     for cue in CUES:

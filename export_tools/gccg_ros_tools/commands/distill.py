@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from gccg_ros_tools.training import checkpoint
     from gccg_ros_tools.training.generating import distill
 
     defaults, recipe = DistillSettings(), PRESETS[read_manifest(arguments.model).preset].training
     if recipe.base:
         defaults = defaults.updated(recipe.model_dump(include={"optimizer", "learning_rate"}))
-    settings = settings_from(arguments, defaults)
+    settings = settings_from(arguments, checkpoint.settings_of(arguments.out, defaults))
     distill(arguments.model, arguments.pairs, arguments.out, settings)
     print(f"Model: {arguments.out / 'model'}")

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     def chosen(defaults: Any) -> Any:
         if start:
             defaults = defaults.updated({"learning_rate": min(defaults.learning_rate, 4e-4)})
-        return settings_from(arguments, checkpoint.network_of(out, defaults))
+        return settings_from(arguments, checkpoint.settings_of(out, defaults))
 
     if preset == "matcher":
         from gccg_ros_tools.training.matching import train_matcher
@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
 
         has_controls = bool(getattr(manifest, "extractors", None))
         stage = arguments.stage or (2 if has_controls else 1)
-        settings = settings_from(arguments, IMAGINE_PRESETS[preset].stages[stage - 1])
+        defaults = checkpoint.settings_of(out, IMAGINE_PRESETS[preset].stages[stage - 1])
+        settings = settings_from(arguments, defaults)
         train_imagine(data, out, preset, settings, start)
     else:
         from gccg_ros_tools.training.generating import train

@@ -1,6 +1,8 @@
 """Pretrained networks that derive conditions.
 
-HED and MLSD are published as pickles, which are never opened here: they come as ONNX files.
+HED and MLSD are published as pickles, which are never opened here: they come as ONNX files,
+which `torch.onnx.export` writes. Both take 512 x 512 pixels. HED takes RGB from 0 to 255 and gives
+its side outputs' logits; MLSD takes four channels from -1 to 1 and gives its nine maps.
 """
 
 import functools

@@ -15,6 +15,10 @@ from gccg_ros.settings import S
 
 FORMAT_VERSION = 1
 FILE = "checkpoint.safetensors"
+WITHOUT_EFFECT = {"checkpoint_every", "validate_every"}
+"""Settings that may change when a run is resumed."""
+PATHS = ("base", "critic", "generator", "text_encoder")
+"""Settings that may be paths. Models get shared, so a run's record keeps only their last part."""
 
 
 def save(path: Path, step: int, run: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
@@ -35,11 +39,13 @@ def save(path: Path, step: int, run: Mapping[str, Any], parts: Mapping[str, Any]
             ) from None
 
 
-def network_of(folder: Path, defaults: S) -> S:
-    """The defaults, with the widths of the run in that folder if there is one to resume."""
+def settings_of(folder: Path, defaults: S) -> S:
+    """Those of the run in that folder, if there is one to resume: a preset may have changed."""
     unreadable = contextlib.suppress(OSError, SafetensorError, KeyError, TypeError)
     with unreadable, safe_open(folder / FILE, "pt") as file:  # `restore` reports a damaged one.
-        return defaults.updated({"widths": json.loads(file.metadata()["run"])["widths"]})
+        saved, fields = json.loads(file.metadata()["run"]), type(defaults).model_fields
+        own = {name: saved[name] for name in fields if name in saved}
+        return defaults.parse(own | defaults.model_dump(include={*PATHS, *WITHOUT_EFFECT}), folder)
     return defaults
 
 

@@ -19,6 +19,7 @@ from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading
 from gccg_ros_tools.training.settings import DenoisingSettings
 
 STABLE_DIFFUSION_CREDIT = "Weights of Stable Diffusion, under their own licence"
+_COARSE_PX = 16
 
 
 class Noising:
@@ -60,7 +61,6 @@ class Denoising:
         self._critic, self._read = None, read
         if settings.feature_weight or settings.adversarial_weight:
             self._critic = Critic(accelerator, settings.critic, critic_classes)
-        self._by_class = critic_classes > 1
         self.parts: dict[str, Any] = self._critic.parts if self._critic else {}
         self._accelerator, self._network, self._settings = accelerator, network, settings
         self._noising = Noising(diffusion, accelerator.device)
@@ -75,7 +75,8 @@ class Denoising:
         conditions, losses, weight, covers = self._read(
             batch, batch.chance[:, 2] >= settings.condition_dropout
         )
-        if weight.shape[2:] == (1, 1):  # What the noisy image shows can always be asked for.
+        invents = weight.shape[2:] == (1, 1)
+        if invents:  # What the noisy image shows can always be asked for.
             weight = weight.maximum(self._noising.signal(timestep) ** 2)
         clean = self._network.encode(batch.target)
         noisy = self._noising.add(clean, noise, timestep)
@@ -86,13 +87,18 @@ class Denoising:
             # A fixed filter leaves the optimum where it is, and makes edges count sooner.
             fine = band_pass(self._network.decode(error), 1, 8)
             loss = loss + settings.detail_weight * weighted_mean(fine.square(), weight)
+        if invents:  # So can the coarse layout, which the steps of diffusion decide.
+            coarse = functional.avg_pool2d(self._network.decode(error), _COARSE_PX)
+            loss = loss + weighted_mean(coarse.square(), 1 - weight)
         losses["denoising"] = loss
         loss = loss + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
         if self._critic is not None:
             image = self._network.decode(self._noising.clean(noisy, prediction, timestep))
             pictures = [image, batch.target, weight]
-            if self._by_class and covers is not None:
-                pictures.append(covers)
+            if invents and covers is not None:
+                # Left to the critic, the colours would swing from one extreme to another.
+                fine = band_pass(image, 1, _COARSE_PX)
+                pictures = [(image - fine).detach() + fine, batch.target, weight, covers]
             losses |= self._critic.losses(*moved(batch.chance, *pictures))
             losses["lattice"] = lattice(image, self._network.patch_px)
             loss = loss + settings.lattice_weight * losses["lattice"]

@@ -27,10 +27,6 @@ from gccg_ros_tools.training.optimizer import Optimizer
 from gccg_ros_tools.training.settings import LoopSettings
 
 _log = logging.getLogger(__name__)
-_WITHOUT_EFFECT = {"checkpoint_every", "validate_every"}
-"""Settings that may change when a run is resumed."""
-_MAY_BE_PATHS = ("base", "critic", "generator", "text_encoder")
-"""Models get shared, so their record keeps only the last part of an absolute path."""
 
 
 class Objective(Protocol):
@@ -85,11 +81,11 @@ def run_loop(accelerator: Accelerator, task: Task, settings: LoopSettings, out: 
     if not len(data):
         raise GccgError(f"{data.folder} has nothing to train on. Run 'gccg prepare' to its end.")
     steps = settings.steps or math.ceil(settings.epochs * len(data) / settings.batch_size)
-    run = settings.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
+    run = settings.model_dump(mode="json", exclude=checkpoint.WITHOUT_EFFECT)
     origin = manifest.fingerprint() if manifest.sha256 else ""
     run |= {
         name: Path(run[name]).name
-        for name in _MAY_BE_PATHS
+        for name in checkpoint.PATHS
         if Path(run.get(name, "")).is_absolute()
     }
     run |= {"pairs": len(data), "data": data.info.recipe, "origin": origin}

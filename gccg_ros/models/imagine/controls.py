@@ -1,4 +1,10 @@
-"""CRS-Diff's local and global control (its section 3.3). Neither depends on the step."""
+"""CRS-Diff's local and global control (its section 3.3). Neither depends on the step.
+
+It departs from the paper in three ways. The metadata enters as numbers, because text encoders read
+them badly. FDN is a residual before each level, so that diffusers' blocks stay as they are and it
+starts as the identity. The caption's mean also enters the time embedding (see `caption`), from
+which a small model learns far sooner.
+"""
 
 import itertools
 

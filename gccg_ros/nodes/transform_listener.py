@@ -14,7 +14,7 @@ from tf2_msgs.msg import TFMessage
 _PATIENCE_S = 0.03
 
 
-class HeardTransforms:
+class TransformListener:
     def __init__(self, node: Node) -> None:
         self.buffer, self._news = TransformBuffer(), threading.Condition()
         """The node's callbacks, which alone change it, may read it directly."""

@@ -1,4 +1,4 @@
-"""`map_from_base` of a mosaic's stations, by their numbers. Some may be left out."""
+"""`map_from_base` of a mosaic's keyframes, by their numbers. Some may be left out."""
 
 import bisect
 import itertools
@@ -11,7 +11,7 @@ import numpy as np
 
 from gccg_ros.errors import GccgError
 from gccg_ros.fusion import course
-from gccg_ros.generation.mosaic import Station
+from gccg_ros.generation.mosaic import Keyframe
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import LocalFrame
 from gccg_ros.sensors.frame import GnssFix
@@ -21,68 +21,68 @@ MAX_CARRY_M = 100.0
 _MAX_GNSS_YAW_SIGMA_RAD, _MAX_UNSEEN_START_S = math.radians(5), 2.0
 
 
-class Heard(NamedTuple):
+class KeyframeFix(NamedTuple):
     """A fix, with the frame that brought it."""
 
-    station: Station
+    keyframe: Keyframe
     fix: GnssFix
     twist_per_s: np.ndarray
 
 
-def on_the_earth(stations: Sequence[Station], frame: LocalFrame) -> dict[int, np.ndarray]:
-    """A station without a pose borrows a neighbour's, if one is near."""
-    known = {n: frame.to_local(s.pose) for n, s in enumerate(stations) if s.pose is not None}
+def on_the_earth(keyframes: Sequence[Keyframe], frame: LocalFrame) -> dict[int, np.ndarray]:
+    """A keyframe without a pose borrows a neighbour's, if one is near."""
+    known = {n: frame.to_local(s.pose) for n, s in enumerate(keyframes) if s.pose is not None}
     numbers, poses = list(known), {}
-    for number, station in enumerate(stations):
+    for number, keyframe in enumerate(keyframes):
         after = bisect.bisect_left(numbers, number)
         apart_m = {
-            n: abs(stations[n].odometry.distance_m - station.odometry.distance_m)
+            n: abs(keyframes[n].odometry.distance_m - keyframe.odometry.distance_m)
             for n in numbers[max(after - 1, 0) : after + 1]
-            if stations[n].reaches(station)
+            if keyframes[n].reaches(keyframe)
         }
         if apart_m and apart_m[nearest := min(apart_m, key=apart_m.__getitem__)] <= MAX_CARRY_M:
-            poses[number] = known[nearest] @ station.odometry.since(stations[nearest].odometry)[0]
+            poses[number] = known[nearest] @ keyframe.odometry.since(keyframes[nearest].odometry)[0]
     return poses
 
 
 def by_gnss(
-    stations: Sequence[Station], heard: Sequence[Heard], frame: LocalFrame
+    keyframes: Sequence[Keyframe], fixes: Sequence[KeyframeFix], frame: LocalFrame
 ) -> dict[int, np.ndarray]:
-    """The odometry about each station is laid on the fixes of that stretch, but for the strays."""
+    """The odometry about each keyframe is laid on the fixes of that stretch, but for the strays."""
     by_epoch, last_ns, poses = defaultdict(list), 0, {}
-    for station, fix, twist_per_s in heard:
-        since_s = (fix.stamp_ns - station.odometry.stamp_ns) * 1e-9
+    for keyframe, fix, twist_per_s in fixes:
+        since_s = (fix.stamp_ns - keyframe.odometry.stamp_ns) * 1e-9
         if abs(since_s) < 1:
-            then = station.odometry.odom_from_base @ rigid.from_twist(twist_per_s * since_s)
+            then = keyframe.odometry.odom_from_base @ rigid.from_twist(twist_per_s * since_s)
             places_m = frame.to_local(fix.position)[:2, 3], then[:2] @ [*fix.antenna_m, 0, 1]
             share, last_ns = course.independent_share((fix.stamp_ns - last_ns) * 1e-9), fix.stamp_ns
             placed = course.PlacedFix(last_ns, places_m[0], fix.covariance_m2, places_m[1], share)
-            by_epoch[station.epoch].append((station, placed))
-    for number, station in enumerate(stations):
-        own, way_m = by_epoch[station.epoch], station.odometry.distance_m
+            by_epoch[keyframe.epoch].append((keyframe, placed))
+    for number, keyframe in enumerate(keyframes):
+        own, way_m = by_epoch[keyframe.epoch], keyframe.odometry.distance_m
         first, last = (
             bisect.bisect(own, way_m + carry_m, key=lambda each: each[0].odometry.distance_m)
             for carry_m in (-MAX_CARRY_M, MAX_CARRY_M)
         )
-        placed_fixes = [placed for other, placed in own[first:last] if other.reaches(station)]
+        placed_fixes = [placed for other, placed in own[first:last] if other.reaches(keyframe)]
         map_from_odom, sigma_rad = (
             course.robust_fit(placed_fixes) if placed_fixes else (np.eye(4), math.inf)
         )
         if sigma_rad < course.UNKNOWN_YAW_SIGMA_RAD:
             sigma_rad *= course.scatter_share(placed_fixes, map_from_odom)
         if sigma_rad <= _MAX_GNSS_YAW_SIGMA_RAD:
-            poses[number] = map_from_odom @ rigid.planar(station.odometry.odom_from_base)
+            poses[number] = map_from_odom @ rigid.planar(keyframe.odometry.odom_from_base)
     return poses
 
 
 def by_odometry(
-    stations: Sequence[Station], map_from_start: np.ndarray, start_ns: int | None
+    keyframes: Sequence[Keyframe], map_from_start: np.ndarray, start_ns: int | None
 ) -> dict[int, np.ndarray]:
     """In one unbroken stretch of odometry: the first if the start has a stamp, else the longest."""
-    breaks = [not earlier.reaches(later) for earlier, later in itertools.pairwise(stations)]
+    breaks = [not earlier.reaches(later) for earlier, later in itertools.pairwise(keyframes)]
     stretches = [0, *itertools.accumulate(breaks)]
     stretch = 0 if start_ns is not None else Counter(stretches).most_common(1)[0][0]
-    own = {n: station.odometry for n, station in enumerate(stations) if stretches[n] == stretch}
+    own = {n: keyframe.odometry for n, keyframe in enumerate(keyframes) if stretches[n] == stretch}
     first, *later = own.values()
     if start_ns is not None and (unseen_s := (first.stamp_ns - start_ns) * 1e-9) > 0:
         if unseen_s > _MAX_UNSEEN_START_S or not later:

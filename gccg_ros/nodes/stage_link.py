@@ -1,4 +1,4 @@
-"""A hop between two nodes: one message on a topic, or a call within one process."""
+"""The link from one node to the next: one message on a topic, or a call within one process."""
 
 import dataclasses
 import time
@@ -16,7 +16,7 @@ from gccg_ros.nodes.worker import NewestWorker
 from gccg_ros.surveyor import Observation
 
 
-class HopInput:
+class StageInput:
     """Calls `work` on its own thread, always with the newest frame."""
 
     def __init__(self, node: BaseNode, topic: str, work: Callable[[Handover], None]) -> None:
@@ -71,10 +71,13 @@ def _keeping_the_survey(dropped: Handover, newest: Handover) -> Handover:
     return dataclasses.replace(newest, observation=dataclasses.replace(new, survey=old.survey))
 
 
-class HopOutput:
+class StageOutput:
     def __init__(self, node: BaseNode, topic: str) -> None:
-        self._publisher, self._node = node.create_publisher(CompressedImage, topic, wire.HOP), node
-        self.receiver: HopInput | None = None
+        self._publisher, self._node = (
+            node.create_publisher(CompressedImage, topic, wire.STAGE_QOS),
+            node,
+        )
+        self.receiver: StageInput | None = None
         """The next node's input, where that node is in this process."""
 
     def send(self, handover: Handover) -> None:
