@@ -46,7 +46,9 @@ def write_users_files(folder, long_drive):
     links = dict.fromkeys(
         ["kitti_drive", "another_bag", "out/demo_drive", f"2011_09_26/{KITTI}"], long_drive
     )
-    links |= dict.fromkeys(["city.tif", "satmap", "my_photos/a.tif", "sheets/a.tif"], long_drive / "aerial.tif")
+    links |= dict.fromkeys(
+        ["city.tif", "satmap", "my_photos/a.tif", "sheets/a.tif"], long_drive / "aerial.tif"
+    )
     write_text(folder / "my_photos/a.txt", "a road")
     for name, target in (links | {"gccg_ros": ROOT / "gccg_ros"}).items():
         (folder / name).symlink_to(target)

@@ -82,7 +82,7 @@ class WindowedSampler(Sampler):
     def __init__(self, backend: Backend, diffusion: Diffusion, share: float) -> None:
         """`share` is an edit's amount."""
         super().__init__(backend, diffusion, seed=0, share=share)
-        timesteps = sampling_timesteps(diffusion.steps, share)
+        timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
         self._variances = np.append(signal_variance(diffusion)[timesteps], 1.0)
         self._fresh = step_weights(diffusion, share)[:, 2]
         self._channels, self._side, _ = diffusion.latent_shape

@@ -35,6 +35,8 @@ class Diffusion(Settings):
     """A distilled model knows only the timesteps of its own few steps."""
     eta: float = Field(default=0.0, ge=0, le=1)
     """0 samples by DDIM, and 1 by DDPM."""
+    spacing: float = Field(default=1.0, ge=1, le=4)
+    """Over 1, the steps crowd near pure noise, where a model in pixel space decides its layout."""
 
 
 class TextEncoderInfo(Settings):

@@ -48,7 +48,7 @@ class Sampler:
         text = {} if prompt is None else {"prompt": self._filled("time", "prompt", prompt)}
         latents = [backend.output("step") for _ in range(2)]
         skips = [backend.output("encoder") for _ in range(2 * ("skips" in takes))]
-        timesteps = sampling_timesteps(diffusion.steps, share)
+        timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
         steps = zip(timesteps, step_weights(diffusion, share), strict=True)
         for step, (timestep, weights) in enumerate(steps):
             time = self._now(

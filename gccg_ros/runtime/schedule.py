@@ -14,10 +14,11 @@ def signal_variance(diffusion: Diffusion) -> np.ndarray:
     return np.cumprod(1 - np.linspace(0.00085**0.5, 0.012**0.5, TRAINING_STEPS) ** 2)
 
 
-def sampling_timesteps(steps: int, share: float = 1.0) -> list[int]:
-    """Evenly spaced over that share of all, from the noisiest down ('trailing' in diffusers)."""
+def sampling_timesteps(steps: int, share: float = 1.0, spacing: float = 1.0) -> list[int]:
+    """Over that share of all, from the noisiest down. A `spacing` of 1 is diffusers' 'trailing'."""
     noisiest = max(TRAINING_STEPS * share, steps)
-    return [round(noisiest * (steps - step) / steps) - 1 for step in range(steps)]
+    wanted = [round(noisiest * (1 - (step / steps) ** spacing)) - 1 for step in range(steps)]
+    return [min(each, round(noisiest) - 1 - step) for step, each in enumerate(wanted)]
 
 
 def clean_weights(diffusion: Diffusion) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +35,7 @@ def step_weights(diffusion: Diffusion, share: float = 1.0) -> np.ndarray:
 
     Song et al. 2021, Eqs. 12 and 16: DDIM where eta is 0, and DDPM where it is 1.
     """
-    timesteps = sampling_timesteps(diffusion.steps, share)
+    timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
     variance = signal_variance(diffusion)[timesteps]
     following = np.append(variance[1:], 1.0)
     fresh = diffusion.eta * np.sqrt((1 - following) / (1 - variance) * (1 - variance / following))

@@ -24,7 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     images.add_argument("--split", choices=["train", "validation", "test"])
     images.add_argument("--limit", type=options.at_least(1), default=10**9, help="pairs to score")
     images.add_argument("--keep-overlap", action="store_true", help="as in a same-area split")
-    images.add_argument("--safa", type=Path, metavar="FILE.onnx", help="SAFA, from RGB of 0 to 1 to a descriptor, for Sim_s")
+    images.add_argument(
+        "--safa",
+        type=Path,
+        metavar="FILE.onnx",
+        help="SAFA, from RGB of 0 to 1 to a descriptor, for Sim_s",
+    )
     images.add_argument(
         "--beside", action="append", default=[], metavar="MODEL", help="another model to score"
     )
@@ -35,7 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     poses.add_argument("--map", required=True, help="the recording's aerial imagery")
     poses.add_argument("--starts", type=options.at_least(1), default=20, help="random starts")
     poses.add_argument("--away", type=float, default=0, metavar="M", help="start this far off")
-    poses.add_argument("--single-frame", action="store_true", help="the benchmark's protocol: one scan and no gates; with the paper's Table 5")
+    poses.add_argument(
+        "--single-frame",
+        action="store_true",
+        help="the benchmark's protocol: one scan and no gates; with the paper's Table 5",
+    )
     poses.add_argument("--list", type=Path, help="its split list, with --single-frame")
     options.add_source_options(poses)
 

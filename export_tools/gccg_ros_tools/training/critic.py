@@ -18,8 +18,14 @@ _SHARES_BY_CLASS = 1.0, 1.0, 0.5, 0.15, 0.08
 
 
 class Critic:
-    def __init__(self, accelerator: Accelerator, name: str, classes: int = 1) -> None:
-        """With several `classes`, each patch must look like a photo of its own land cover."""
+    def __init__(
+        self, accelerator: Accelerator, name: str, classes: int = 1, subject: bool = False
+    ) -> None:
+        """With several `classes`, each patch must look like a photo of its own land cover.
+
+        `subject` adds a loss of that name: how unlike the two pictures' embeddings are.
+        """
+        self._subject = subject
         self._accelerator, self._features = accelerator, Features(name)
         self._heads = Heads(self._features.widths, classes)
         place(self._features, accelerator.device)
@@ -54,7 +60,12 @@ class Critic:
             weighted_mean((a - b).abs(), weight) for a, b in zip(made[1:], real[1:], strict=True)
         ]
         feature = torch.stack(distances).float().mean()
-        return {"feature": feature, "adversarial": adversarial, "critic": own.detach()}
+        losses = {"feature": feature, "adversarial": adversarial, "critic": own.detach()}
+        if self._subject:
+            with self._accelerator.autocast():
+                one, other = (self._features.embedding(each[-1]).float() for each in (made, real))
+            losses["subject"] = 1 - nn.functional.cosine_similarity(one, other).mean()
+        return losses
 
 
 def moved(chance: Tensor, *pictures: Tensor) -> list[Tensor]:
@@ -98,6 +109,7 @@ class Features(nn.Module):
                 "folder of a transformers ResNet with safetensors weights."
             ) from None
         self.stem, self.stages = resnet.embedder, resnet.encoder.stages[:_STAGES]
+        self.deeper = nn.Sequential(*resnet.encoder.stages[_STAGES:], resnet.pooler, nn.Flatten())
         self.widths = resnet.config.hidden_sizes[:_STAGES]
         self.requires_grad_(False).eval()
 
@@ -106,6 +118,9 @@ class Features(nn.Module):
         for stage in self.stages:
             features.append(hidden := stage(hidden))
         return features
+
+    def embedding(self, last_features: Tensor) -> Tensor:
+        return self.deeper(last_features)
 
 
 class Heads(nn.Module):

@@ -19,7 +19,9 @@ from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading
 from gccg_ros_tools.training.settings import DenoisingSettings
 
 STABLE_DIFFUSION_CREDIT = "Weights of Stable Diffusion, under their own licence"
-_COARSE_PX = 16
+_WEIGHTED = "feature", "adversarial", "lattice", "subject"
+_COARSE_CELLS = 4
+"""Along an image's side: its layout."""
 
 
 class Noising:
@@ -59,8 +61,10 @@ class Denoising:
     ) -> None:
         """`read` is given a batch, and which of its samples keep their conditions."""
         self._critic, self._read = None, read
-        if settings.feature_weight or settings.adversarial_weight:
-            self._critic = Critic(accelerator, settings.critic, critic_classes)
+        if settings.feature_weight or settings.adversarial_weight or settings.subject_weight:
+            self._critic = Critic(
+                accelerator, settings.critic, critic_classes, settings.subject_weight > 0
+            )
         self.parts: dict[str, Any] = self._critic.parts if self._critic else {}
         self._accelerator, self._network, self._settings = accelerator, network, settings
         self._noising = Noising(diffusion, accelerator.device)
@@ -88,7 +92,7 @@ class Denoising:
             fine = band_pass(self._network.decode(error), 1, 8)
             loss = loss + settings.detail_weight * weighted_mean(fine.square(), weight)
         if invents:  # So can the coarse layout, which the steps of diffusion decide.
-            coarse = functional.avg_pool2d(self._network.decode(error), _COARSE_PX)
+            coarse = functional.adaptive_avg_pool2d(self._network.decode(error), _COARSE_CELLS)
             loss = loss + weighted_mean(coarse.square(), 1 - weight)
         losses["denoising"] = loss
         loss = loss + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
@@ -97,13 +101,12 @@ class Denoising:
             pictures = [image, batch.target, weight]
             if invents and covers is not None:
                 # Left to the critic, the colours would swing from one extreme to another.
-                fine = band_pass(image, 1, _COARSE_PX)
+                fine = band_pass(image, 1, image.shape[2] // _COARSE_CELLS)
                 pictures = [(image - fine).detach() + fine, batch.target, weight, covers]
             losses |= self._critic.losses(*moved(batch.chance, *pictures))
             losses["lattice"] = lattice(image, self._network.patch_px)
-            loss = loss + settings.lattice_weight * losses["lattice"]
-            loss = loss + settings.feature_weight * losses["feature"]
-            loss = loss + settings.adversarial_weight * losses["adversarial"]
+            for name in filter(losses.__contains__, _WEIGHTED):
+                loss = loss + getattr(settings, f"{name}_weight") * losses[name]
         self._accelerator.backward(loss)
         return {name: each.detach() for name, each in losses.items()}
 

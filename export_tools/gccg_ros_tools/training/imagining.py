@@ -103,7 +103,7 @@ def _new_model(
         name=preset_name,
         preset=preset_name,
         size_px=size_px,
-        diffusion=diffusion.updated({"eta": 1}),
+        diffusion=diffusion.updated({"eta": 1, "spacing": preset.spacing}),
         text_encoder=text.info,
         extractors={},
         content_width=1,

@@ -51,6 +51,7 @@ PRESETS = {
 class ImaginePreset:
     sampling_steps: int
     guidance: float
+    spacing: float
     stages: tuple[ImagineSettings, ImagineSettings]
 
 
@@ -68,10 +69,9 @@ _COMPACT_TEXT = ImagineSettings(
 _COMPACT_DROPOUT = {"edges": 0.85, "sketch": 0.8, "lines": 0.8, "depth": 0.5, "roads": 0.3}
 _COMPACT_DROPOUT |= {"segmentation": 0.5, "caption": 0.25, "content": 0.7, "metadata": 0.35}
 _COMPACT_CONTROLS = _COMPACT_TEXT.updated(
-    {"stage": 2, "train_backbone": True, "steps": 6800, "batch_size": 16, "crop_px": 0}
-    | {"learning_rate": 1.5e-3, "ema_decay": 0.99, "pure_noise_share": 0.2, "noise_bias": 1.6}
-    | {"invents": True, "feature_weight": 0.3, "adversarial_weight": 0.1, "lattice_weight": 0.5}
-    | {"clear_by_default": True, "dropout": _COMPACT_DROPOUT | {"all_local": 0.5}}
+    {"stage": 2, "train_backbone": True, "steps": 2500, "batch_size": 24, "noise_bias": 1.3}
+    | {"condition_dropout": 0.07, "clear_by_default": True}
+    | {"dropout": _COMPACT_DROPOUT | {"all_local": 0.5}}
 )
 _PAPER_TEXT = ImagineSettings.model_validate(
     _PAPER_RECIPE.model_dump(include=set(DenoisingSettings.model_fields))
@@ -79,11 +79,12 @@ _PAPER_TEXT = ImagineSettings.model_validate(
 )
 IMAGINE_PRESETS = {
     "imagine-compact": ImaginePreset(
-        sampling_steps=6, guidance=1.0, stages=(_COMPACT_TEXT, _COMPACT_CONTROLS)
+        sampling_steps=10, guidance=1.8, spacing=2.0, stages=(_COMPACT_TEXT, _COMPACT_CONTROLS)
     ),
     "imagine-paper": ImaginePreset(
         sampling_steps=100,
         guidance=7.5,
+        spacing=1.0,
         stages=(
             _PAPER_TEXT,
             _PAPER_TEXT.updated({"stage": 2, "epochs": 5, "dropout": Dropout().model_dump()}),

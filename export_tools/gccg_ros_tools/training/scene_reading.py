@@ -13,7 +13,7 @@ from gccg_ros_tools.training.reading import Reading
 from gccg_ros_tools.training.scene_batches import SceneBatch
 
 CODE_WIDTH = 64
-_LIKENESS, _LIKENESS_WITH_RASTERS = 0.3, 0.7
+_LIKENESS, _LIKENESS_WITH_RASTERS = 0.2, 0.7
 """How much of the photo itself is asked for from pure noise. Only a raster says where things lie;
 without one, the least error is a blur."""
 

@@ -61,6 +61,9 @@ class DenoisingSettings(LoopSettings):
     feature_weight: _FeatureWeight = 0.0
     adversarial_weight: _AdversarialWeight = 0.0
     lattice_weight: _LatticeWeight = 0.0
+    subject_weight: float = Field(
+        default=0.0, ge=0, description="On showing the same things, by the critic's embedding."
+    )
 
 
 class TrainSettings(DenoisingSettings):
