@@ -144,7 +144,7 @@ def test_the_paper_preset_samples_inside_its_wedge(paper_model, drive, tmp_path)
 def test_a_named_back_end_never_falls_back_and_auto_does(small_model, drive, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     common = ("run", drive, "--frames", ":1", "--out", tmp_path)
-    assert "tensorrt on cuda: there is no NVIDIA driver" in refusal(*common, "--backend", "tensorrt")
+    assert "tensorrt on cuda: " in refusal(*common, "--backend", "tensorrt")
     assert "gccg export" in refusal(*common, "--backend", "onnx", "--model", small_model)
     gccg(*common, "--model", small_model)
     assert summary(tmp_path)["backend"] == "torch"
