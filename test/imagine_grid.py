@@ -3,6 +3,7 @@
 python test/imagine_grid.py docs/imagine.jpg
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import cv2
 import numpy as np
 
 from gccg_ros.files import write_image
+from gccg_ros.imagine.conditions import Metadata
 from gccg_ros.imagine.imaginer import Imaginer
 from gccg_ros.imagine.rasters import picture_of
 from gccg_ros.imagine.sheet import sheet
@@ -18,15 +20,15 @@ from gccg_ros.simulation.demo_drive import demo_place
 from gccg_ros_tools.scenes.extractors import canny, gradient, lsd
 
 PROMPTS = (
-    "forest",
-    "fields",
-    "houses",
-    "large buildings",
-    "a parking lot",
-    "a railway",
-    "a lake",
-    "green fields",
+    *("forest", "houses", "a harbour", "an airport", "a beach", "chaparral", "an orchard"),
+    *("rows of parked cars", "a motorway", "a golf course", "rows of houses", "mobile homes"),
+    *("a winding river", "a runway", "storage tanks", "Palm Springs"),
 )
+METADATA = {
+    "0.47 m": Metadata(gsd_m=0.47),
+    "1.5 m": Metadata(gsd_m=1.5),
+    "30% cloud": Metadata(cloud_percent=30),
+}
 
 
 def drawn(column):
@@ -56,33 +58,49 @@ def titled(tile, title):
     )
 
 
+def town(rows, columns):
+    """Streets, and houses along them."""
+    rng = np.random.default_rng(0)
+    streets = [
+        [[0, 60], [220, 75], [columns, 170]],
+        [[150, 0], [135, rows]],
+        [[340, 0], [380, rows]],
+    ]
+    features = [Feature("road", [np.array(street)], False, 7) for street in streets]
+    for left, top in itertools.product((40, 95, 172, 225, 280, 395, 450), (15, 110, 160, 210)):
+        if abs(top + 10 - np.interp(left, (0, 220, columns), (60, 75, 170))) > 26:
+            corners = cv2.boxPoints(((left + 12, top + 10), rng.uniform(15, 30, 2).tolist(), 5))
+            features.append(Feature("building", [corners], True, height_m=rng.uniform(5, 12)))
+    rasters = draw(features, (rows, columns), 0.7)
+    return {name: rasters[name] for name in ("roads", "depth")}
+
+
 def main(out):
     imaginer, photo = Imaginer(), demo_place().photo
-    tiles = [titled(imaginer.imagine(prompt, seed=1).image, f'"{prompt}"') for prompt in PROMPTS]
-    crops = [
-        cv2.resize(crop, (128, 128), interpolation=cv2.INTER_AREA)
-        for crop in (photo[250:750, 450:950], photo[:500, :500])
-    ]
-    for crop, column in zip(crops, (42, 80), strict=True):
-        rasters = drawn(column) | {
-            "edges": gradient(crop),
-            "lines": lsd(crop),
-            "sketch": canny(crop),
-        }
-        for name, raster in rasters.items():
-            prompt = "green fields" if name == "roads" else ""
-            image = imaginer.imagine(prompt, seed=1, **{name: raster}).image
-            tiles += [
-                titled(picture_of(name, raster), name),
-                titled(image, '+ "green fields"' * bool(prompt)),
-            ]
-        tiles += [titled(crop, "content"), titled(imaginer.imagine("", 1, content=crop).image, "")]
-        image = imaginer.imagine("houses", seed=1, **drawn(column)).image
-        tiles += [
-            titled(picture_of("segmentation", rasters["segmentation"]), "the three drawn"),
-            titled(image, '+ "houses"'),
-        ]
-    write_image(out, sheet(tiles, 8))
+
+    def made(title, prompt="", **conditions):
+        return titled(imaginer.imagine(prompt, seed=1, **conditions).image, title)
+
+    tiles = [made(f'"{prompt}"', prompt) for prompt in PROMPTS]
+    crop = cv2.resize(photo[250:750, 450:950], (128, 128), interpolation=cv2.INTER_AREA)
+    rasters = drawn(42) | {"edges": gradient(crop), "lines": lsd(crop), "sketch": canny(crop)}
+    for name, raster in rasters.items():
+        prompt = "green fields" if name == "roads" else ""
+        tiles += [titled(picture_of(name, raster), name), made(prompt, prompt, **{name: raster})]
+    tiles += [made(f'"houses", {name}', "houses", metadata=each) for name, each in METADATA.items()]
+    tiles.append(made("content: the photo", content=crop))
+
+    shape, small = (
+        (256, 260),
+        cv2.resize(photo[:1000, :1016], (260, 256), interpolation=cv2.INTER_AREA),
+    )
+    mask = cv2.circle(np.zeros(shape, np.uint8), (170, 170), 60, 255, -1)
+    large = made(
+        "524 x 256 pixels, from roads and depth", "houses", size=(524, 256), **town(256, 524)
+    )
+    edited = made('a disc redrawn as "houses"', "houses", image=small, mask=mask)
+    below = [sheet([large], 1), sheet([titled(small, "a photo"), edited], 2)]
+    write_image(out, np.vstack([sheet(tiles, 8), np.hstack(below)]))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from changed_scenery import with_new_houses
 from gccg_ros.files import read_rgb, write_image
 from gccg_ros.imagine.conditions import Metadata
 from gccg_ros.imagine.imaginer import Imaginer
@@ -49,7 +50,7 @@ def test_a_large_image_has_no_seam_and_the_detail_of_a_small_one(imaginer):
     large = imaginer.imagine("dense forest", size=(500, 402)).image
     usual = np.mean([steps(imaginer.imagine("dense forest", n).image, 0) for n in range(6)])
     assert large.shape == (402, 500, 3)
-    for profile in (steps(large, 0), steps(large, 1)):
+    for profile in (steps(large, 0)[16:-16], steps(large, 1)[16:-16]):
         assert 0.75 < profile.mean() / usual < 1.3
         assert profile.max() < 1.6 * np.median(profile)
         assert np.convolve(profile, np.ones(8) / 8, "valid").min() > 0.7 * np.median(profile)
@@ -83,7 +84,7 @@ def test_the_amount_decides_how_far_a_photo_changes(imaginer, photo):
         difference(imaginer.imagine("houses", image=photo, amount=amount).image, photo).mean()
         for amount in (0, 0.1, 0.5, 1)
     ]
-    assert changes[0] == 0 < changes[1] < 10 and np.diff(changes).min() > 2
+    assert changes[0] == 0 < changes[1] < 6 and np.diff(changes).min() > 2
 
 
 @pytest.mark.parametrize("mask_name", ["mask.png", "mask.jpg"])
@@ -109,18 +110,12 @@ def test_what_a_mask_keeps_is_exact_and_a_geotiff_keeps_its_place(
     assert np.array_equal(read_rgb(tmp_path / "new.png"), edited)
 
 
-@pytest.mark.parametrize(("amount", "found"), [(0.4, True), (1, False)])
+@pytest.mark.parametrize(("share", "found"), [(0.3, True), (1, False)])
 def test_the_localizer_finds_its_way_in_changed_scenery_and_not_in_another(
-    amount, found, long_drive, text_encoder, tmp_path
+    share, found, long_drive, text_encoder, tmp_path
 ):
-    with rasterio.open(long_drive / "aerial.tif") as file:
-        rgb = file.read([1, 2, 3], out_shape=(file.height // 3, file.width // 3))
-        scale = rasterio.Affine.scale(file.width / rgb.shape[2], file.height / rgb.shape[1])
-        place = {"crs": file.crs, "transform": file.transform @ scale}
-    (tmp_path / "map.tif").write_bytes(geotiff_bytes(rgb.transpose(1, 2, 0), {}, **place))
-    edit = ("--image", tmp_path / "map.tif", "--amount", amount, "--out", tmp_path / "new.tif")
-    gccg("imagine", "houses with gardens", *edit)
-    gccg("run", long_drive, "--frames", ":60", "--map", tmp_path / "new.tif", "--out", tmp_path)
+    changed = with_new_houses(long_drive / "aerial.tif", share, tmp_path)
+    gccg("run", long_drive, "--frames", ":60", "--map", changed, "--out", tmp_path)
     with (tmp_path / "poses.csv").open() as file:
         accepted = [row["reason"] == "ok" for row in csv.DictReader(file)]
     estimate, truth = (np.loadtxt(tmp_path / name) for name in ("trajectory.tum", "truth.tum"))

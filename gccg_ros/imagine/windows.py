@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -23,6 +24,9 @@ Rasters = Mapping[str, np.ndarray]
 Conditions = Callable[[Rasters], Mapping[str, np.ndarray]]
 """From one window's rasters to the inputs of the graph `condition`."""
 _OVERLAP_SHARE = 0.25
+_FADED_IN_AMOUNT = 0.3
+"""Below it an edit fades into the photo: the network changes fine detail however little noise
+it is given."""
 _GOLDEN_SHARE = (math.sqrt(5) - 1) / 2
 """Shifts by multiples of it stay far from each other."""
 
@@ -81,6 +85,7 @@ class WindowedSampler(Sampler):
 
     def __init__(self, backend: Backend, diffusion: Diffusion, share: float) -> None:
         """`share` is an edit's amount."""
+        diffusion = diffusion.updated({"steps": max(math.ceil(diffusion.steps * share), 1)})
         super().__init__(backend, diffusion, seed=0, share=share)
         timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
         self._variances = np.append(signal_variance(diffusion)[timesteps], 1.0)
@@ -137,6 +142,8 @@ class WindowedSampler(Sampler):
                     latent[:, band] = own
         image = self._decoded(latent, turns[0], shape)
         if edit is not None and photo is not None:
+            if (share := edit.amount / _FADED_IN_AMOUNT) < 1:
+                image = cv2.addWeighted(image, share, photo, 1 - share, 0)
             np.copyto(image, photo, where=~edit.redrawn[..., None])
         return image
 

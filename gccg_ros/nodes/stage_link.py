@@ -15,6 +15,8 @@ from gccg_ros.nodes.subscription import MatchedSubscription
 from gccg_ros.nodes.worker import NewestWorker
 from gccg_ros.surveyor import Observation
 
+_REMEDY = "Start the node that does, or wait: its first start compiles kernels or engines."
+
 
 class StageInput:
     """Calls `work` on its own thread, always with the newest frame."""
@@ -27,7 +29,7 @@ class StageInput:
         self._subscription = None
         if not node.shares_process:
             self._subscription = MatchedSubscription(
-                node, topic, [CompressedImage], self._on_message
+                node, topic, [CompressedImage], self._on_message, remedy=_REMEDY
             )
             node.every(0.2, self._subscription.refresh)
 

@@ -43,6 +43,7 @@ class MatchedSubscription:
         callback: Callable[[Any], None],
         reliability: str = "auto",
         others_but: Sequence[str] | None = None,
+        remedy: str = "Remap it to the sensor's topic.",
     ) -> None:
         """With `others_but`, a topic that is not remapped and has no publisher gives way to the
         only other one of its type, not counting those."""
@@ -52,6 +53,7 @@ class MatchedSubscription:
             self._excluded = {node.resolve_topic_name(name) for name in others_but}
         self._node, self._callback, self._reliability = node, callback, reliability
         self._types = {_name_of(kind): kind for kind in types}
+        self._remedy = remedy
         self._subscription: Any = None
         self._terms: tuple[str, bool, bool] | None = None
         self._mismatch = ""
@@ -71,7 +73,7 @@ class MatchedSubscription:
         fitting = [p for p in publishers if p.topic_type in self._types]
         self._mismatch = ""
         if not fitting:
-            self._mismatch = f"Nothing publishes {self.topic}. Remap it to the sensor's topic."
+            self._mismatch = f"Nothing publishes {self.topic}. {self._remedy}"
             if publishers:
                 expected = " or ".join(self._types)
                 self._mismatch = f"{self.topic} is a {publishers[0].topic_type}, not {expected}."
