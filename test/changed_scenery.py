@@ -1,4 +1,4 @@
-"""The localizer on a map whose scenery `gccg imagine` has changed: `changed_scenery.py DRIVE MAP`."""
+"""The localizer on a map that `gccg imagine` has changed: `changed_scenery.py DRIVE MAP`."""
 
 import sys
 import tempfile

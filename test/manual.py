@@ -1,5 +1,6 @@
 """Follows a page of the manual as a user would, on a simulated drive."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -55,9 +56,10 @@ def write_users_files(folder, long_drive):
     write_image(folder / "roads.png", np.eye(32, dtype=np.uint8) * 255)
     write_image(folder / "photo.png", np.full((40, 50, 3), 90, np.uint8))
     write_image(folder / "mask.png", np.eye(40, 50, dtype=np.uint8) * 255)
-    write_text(
-        folder / "town.geojson", '{"type": "LineString", "coordinates": [[8, 49], [8, 49.001]]}'
-    )
+    corners = [[8, 49], [8, 49.0003], [8.0003, 49.0003]]
+    shapes = {"LineString": corners, "Polygon": [corners]}
+    features = [{"type": kind, "coordinates": points} for kind, points in shapes.items()]
+    write_text(folder / "town.geojson", json.dumps({"features": features}))
     write_text(
         folder / "roads.geojson",
         '{"type": "LineString", "coordinates": [[26.68, 58.35], [26.69, 58.34]]}',

@@ -6,6 +6,7 @@ import pytest
 
 from gccg_ros.cli import main
 from gccg_ros.fusion.fix import Reason
+from gccg_ros_tools.training.settings import DistillSettings, ImagineSettings, TrainSettings
 from manual import commands_in, follow
 from reference_pages import PAGES
 from support import ROOT
@@ -27,6 +28,16 @@ def test_links_lead_somewhere_and_commands_parse(document):
         assert (document.parent / target).exists(), target
     for words in commands_in(text):
         assert main.build_parser().parse_args(words).run
+
+
+def test_the_recipes_are_valid_settings():
+    kinds = {
+        "teacher": TrainSettings,
+        "distill": DistillSettings,
+        "imagine_critic": ImagineSettings,
+    }
+    for path in (ROOT / "config/recipes").iterdir():
+        assert (plain := kinds[path.stem]()).updated_from_file(path) != plain
 
 
 def test_every_verdict_is_explained():

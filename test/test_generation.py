@@ -25,6 +25,7 @@ from gccg_ros.models.drf import DualFeatureFusion
 from gccg_ros.models.torch_backend import TorchBackend
 from gccg_ros.runtime.manifest import SHIPPED_MODEL, Diffusion
 from gccg_ros.runtime.sampler import Sampler
+from gccg_ros.runtime.schedule import sampling_timesteps
 from gccg_ros.survey.layers import CONDITION_LAYERS
 from support import gccg, picture, refusal, summary
 
@@ -229,3 +230,11 @@ def test_shipped_files_keep_to_their_size_and_name_no_path():
     for path in paths:
         if path.suffix != ".safetensors":
             assert not re.search(rb"/(tmp|home|root|work)/|site-packages", path.read_bytes()), path
+
+
+@pytest.mark.parametrize("steps", [1, 8, 77, 1000])
+@pytest.mark.parametrize(("share", "spacing"), [(1, 2), (0.3, 1), (0.001, 4)])
+def test_timesteps_fall_strictly_however_they_are_spaced(steps, share, spacing):
+    timesteps = sampling_timesteps(steps, share, spacing)
+    assert timesteps[0] == max(round(1000 * share), steps) - 1
+    assert (np.diff([*timesteps, -1]) < 0).all()

@@ -59,8 +59,8 @@ class LocalConditions:
             rasters[name] = vectors.raster(name, footprint, shape)
             if not rasters[name].any():
                 raise GccgError(
-                    f"{vectors.path} has nothing for {name} within the image. Choose the place "
-                    "with --position LAT,LON, or draw all of it with --size extent."
+                    f"{vectors.path} has nothing for {name} within the image. Roads are lines, "
+                    "and depth comes from buildings. Or choose the place with --position LAT,LON."
                 )
         return rasters, shape, footprint
 

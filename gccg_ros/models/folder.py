@@ -48,10 +48,11 @@ def read_network(folder: Path, manifest: BaseManifest) -> Any:
     """The same, from files that have been verified."""
     whole, parts = pkgutil.resolve_name(manifest.NETWORK), {}
     for name, kind in whole.PARTS.items():
-        if f"{name}/{_WEIGHTS}" in manifest.sha256:
+        own = [file for file in manifest.sha256 if Path(file).match(f"{name}/*.safetensors")]
+        if own:
             config = json.loads(files.read_text(folder / name / "config.json"))
             parts[name] = kind.from_config(config)
-            load_into(parts[name], folder / name / _WEIGHTS)
+            load_into(parts[name], *(folder / file for file in own))
     if _PROMPT in manifest.sha256:
         parts["prompt"] = load_file(folder / _PROMPT)["prompt"].float()
     return whole(**parts).eval()

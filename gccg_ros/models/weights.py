@@ -22,8 +22,10 @@ def refuse_mismatch(origin: object, missing: Iterable[str], unexpected: Iterable
             )
 
 
-def load_into(module: torch.nn.Module, path: Path) -> None:
-    refuse_mismatch(path, *module.load_state_dict(load_file(path), strict=False))
+def load_into(module: torch.nn.Module, *paths: Path) -> None:
+    """The files hold its tensors between them."""
+    tensors = {name: tensor for path in paths for name, tensor in load_file(path).items()}
+    refuse_mismatch(paths[0], *module.load_state_dict(tensors, strict=False))
 
 
 def save_half(tensors: Mapping[str, torch.Tensor], path: Path) -> None:

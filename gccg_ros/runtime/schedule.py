@@ -17,7 +17,8 @@ def signal_variance(diffusion: Diffusion) -> np.ndarray:
 def sampling_timesteps(steps: int, share: float = 1.0, spacing: float = 1.0) -> list[int]:
     """Over that share of all, from the noisiest down. A `spacing` of 1 is diffusers' 'trailing'."""
     noisiest = max(TRAINING_STEPS * share, steps)
-    wanted = [round(noisiest * (1 - (step / steps) ** spacing)) - 1 for step in range(steps)]
+    whole = steps**spacing
+    wanted = [round(noisiest * (whole - step**spacing) / whole) - 1 for step in range(steps)]
     return [min(each, round(noisiest) - 1 - step) for step, each in enumerate(wanted)]
 
 

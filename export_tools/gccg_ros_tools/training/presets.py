@@ -79,7 +79,7 @@ _PAPER_TEXT = ImagineSettings.model_validate(
 )
 IMAGINE_PRESETS = {
     "imagine-compact": ImaginePreset(
-        sampling_steps=10, guidance=1.8, spacing=2.0, stages=(_COMPACT_TEXT, _COMPACT_CONTROLS)
+        sampling_steps=8, guidance=2.0, spacing=2.0, stages=(_COMPACT_TEXT, _COMPACT_CONTROLS)
     ),
     "imagine-paper": ImaginePreset(
         sampling_steps=100,
