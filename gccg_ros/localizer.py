@@ -80,7 +80,7 @@ class Localizer:
         self._gnss: deque[GnssFix] = deque(maxlen=200)
         self._used: Start | None = None
         self._start_checksums: list[int] = []
-        self._trajectory, self._epoch, self._course = Trajectory(), "", Course()
+        self._trajectory, self._course = Trajectory(), Course()
         self._gnss_ns, self._course_slip_m, self._on_course = 0, 0.0, False
         self.tracker: Tracker | None = None
         self.last: Fix | None = None
@@ -161,12 +161,12 @@ class Localizer:
 
     def _match(self, tracker: Tracker, now: MotionUpdate) -> None:
         background = self._background
-        if (background and not background.deliver(tracker, self._epoch)) or not self._offered:
+        if (background and not background.deliver(tracker)) or not self._offered:
             return
         seen, overhead = self._offered.popleft()
         # The course will tell the heading far sooner than a search of all headings would.
         awaited = self._on_course and abs(now.stamp_ns - self._gnss_ns) < _FRESH_NS
-        if not seen.lines_up_with(now) or now.calibration_bad or awaited:
+        if not seen.odometry.lines_up_with(now.odometry) or now.calibration_bad or awaited:
             return
         if not (search := tracker.search()):
             return
@@ -177,13 +177,13 @@ class Localizer:
         if background is None:
             tracker.update(find())
         else:
-            background.begin(find, tracker, self._epoch)
+            background.begin(find, tracker)
 
     def _extend_trajectory(self, update: MotionUpdate) -> None:
         last, odometry = self._trajectory.newest, update.odometry
-        anew = update.epoch != self._epoch
+        anew = last is None or odometry.epoch != last.epoch
         if anew or (last is not None and odometry.stamp_ns <= last.stamp_ns):
-            self._trajectory, self._epoch = Trajectory(), update.epoch
+            self._trajectory = Trajectory()
             self._course, self._course_slip_m = Course(), odometry.slip_m
         self._trajectory.add(odometry)
         if last is None or self.tracker is None:
@@ -239,7 +239,8 @@ class Localizer:
             rigid.planar(then.odom_from_base)[:2] @ [*fix.antenna_m, 0, 1],
             independent_share((then.stamp_ns - self._gnss_ns) * 1e-9),
         )
-        self._gnss_ns, (map_from_odom, yaw_sigma_rad) = then.stamp_ns, self._course.add(placed)
+        self._gnss_ns = then.stamp_ns
+        map_from_odom, yaw_sigma_rad = self._course.add(placed)
         odom_from_base, antenna = rigid.planar(now.odom_from_base), [*placed.antenna_odom_m, 0, 1]
         antenna_m = rigid.inverse(odom_from_base)[:2] @ antenna
         position = Position(placed.position_m, placed.covariance_m2, antenna_m, placed.share)
@@ -258,10 +259,8 @@ class Localizer:
 
     def _fix(self, tracker: Tracker, update: MotionUpdate) -> Fix:
         now, before = update.odometry, self._trajectory.at(update.stamp_ns - 10**8)
-        duration_s, (step, step_covariance) = (
-            (now.stamp_ns - before.stamp_ns) * 1e-9,
-            now.since(before),
-        )
+        duration_s = (now.stamp_ns - before.stamp_ns) * 1e-9
+        step, step_covariance = now.since(before)
         twist = rigid.planar_log(step) / duration_s if duration_s else np.zeros(3)
         twist_covariance = step_covariance / duration_s**2 if duration_s else unknown_motion(1)
         added = np.outer(twist, twist) * _CLOCK_SIGMA_S**2

@@ -1,5 +1,6 @@
 """Motion and survey: frames in, observations out."""
 
+import dataclasses
 import functools
 import uuid
 import zlib
@@ -52,8 +53,6 @@ class MotionUpdate:
     """What a pose needs of a frame. It is known as soon as the motion is."""
 
     odometry: Odometry
-    epoch: str
-    """Names this `odom`. A recording or a node that starts again begins another."""
     lit: bool
     """Whether a camera showed any ground in the last frame that was surveyed."""
     calibration_bad: bool
@@ -65,9 +64,6 @@ class MotionUpdate:
     @property
     def stamp_ns(self) -> int:
         return self.odometry.stamp_ns
-
-    def lines_up_with(self, other: "MotionUpdate") -> bool:
-        return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
 
 
 @dataclass(frozen=True)
@@ -143,41 +139,46 @@ class Surveyor:
 
     def remember(self, frame: Frame, on_motion: OnMotion = lambda _: None) -> Odometry:
         """Take in a frame whose own pictures are not wanted."""
-        self.latency_ms, settings = {}, self._settings
+        self.latency_ms, before = {}, self._odometry
         with timed(self.latency_ms, "odometry"):
-            frame = settings.calibrated(frame)
-            sweep = merge(frame.scans, settings.min_range_m, settings.body_box_m)
+            frame = self._settings.calibrated(frame)
+            sweep = merge(frame.scans, self._settings.min_range_m, self._settings.body_box_m)
             base_from_grid = place_grid(self._layout.grid, sweep.points_base_m, self._anchor(frame))
-            before, readings = self._odometry, (frame, sweep, base_from_grid)
-            went_back = before is not None and frame.stamp_ns <= before.stamp_ns
-            if went_back and not self._motion.survives_time_going_back(*readings):
-                self._begin_epoch()
-            if self._odometry is None:
-                self._began_ns = frame.stamp_ns
-            self._odometry, self.faults = self._motion.step(*readings), list(frame.faults)
-            self._checksum, twist_per_s = _checksum(sweep.points_base_m), self._motion.twist_per_s
-            sweep = sweep.emptied() if self._motion.frozen else sweep.deskewed(twist_per_s)
-            if self._motion.frozen:
+            self._odometry = odometry = self._step(frame, sweep, base_from_grid)
+            self.faults, self._checksum = list(frame.faults), _checksum(sweep.points_base_m)
+            frozen, twist_per_s = self._motion.frozen, self._motion.twist_per_s
+            sweep = sweep.emptied() if frozen else sweep.deskewed(twist_per_s)
+            if frozen:
                 self.faults.append("The LiDAR repeats its last sweep. Restart its driver.")
-        on_motion(self._motion_update(self._odometry))
+        on_motion(self._motion_update(odometry))
         with timed(self.latency_ms, "survey"):
-            moved = before is not None and self._odometry.distance_m > before.distance_m
+            moved = before is not None and odometry.distance_m > before.distance_m
             views = self._views(frame, base_from_grid, moved)
-            self.survey.add(sweep, views, base_from_grid, self._odometry)
+            self.survey.add(sweep, views, base_from_grid, odometry)
             self.newest = None
-            if 0 in views and not self._motion.frozen:
+            if 0 in views and not frozen:
                 grid_from_base = rigid.inverse(base_from_grid)
                 self.newest = ScanAndImage(frame.scans[0], views[0], grid_from_base, twist_per_s)
-        return self._odometry
+        return odometry
 
     def check_calibration(self) -> None:
         """With the newest frame, on another thread. Call it once that frame's results are out."""
         if self._settings.check_calibration and self.newest and self._odometry:
             self._monitor.observe(self.newest, self._odometry)
 
+    def _step(self, frame: Frame, sweep: Sweep, base_from_grid: np.ndarray) -> Odometry:
+        """A frame from before the last begins a new epoch, unless only the clock has jumped."""
+        readings = frame, sweep, base_from_grid
+        went_back = self._odometry is not None and frame.stamp_ns <= self._odometry.stamp_ns
+        if went_back and not self._motion.survives_time_going_back(*readings):
+            self._begin_epoch()
+        if self._odometry is None:
+            self._began_ns = frame.stamp_ns
+        return dataclasses.replace(self._motion.step(*readings), epoch=self._epoch)
+
     def _motion_update(self, odometry: Odometry) -> MotionUpdate:
         state = self.survey.lit, self.calibration.state is State.BAD
-        return MotionUpdate(odometry, self._epoch, *state, self._began_ns, self._checksum)
+        return MotionUpdate(odometry, *state, self._began_ns, self._checksum)
 
     def _anchor(self, frame: Frame) -> np.ndarray:
         """The first camera's pose, even while it is silent; or else one that looks ahead."""
@@ -216,10 +217,8 @@ class Surveyor:
     def _patch_is_due(self, odometry: Odometry) -> bool:
         if (last := self._handed_on) is None:
             return True
-        way_m, time_s = (
-            odometry.distance_m - last.distance_m,
-            (odometry.stamp_ns - last.stamp_ns) * 1e-9,
-        )
+        way_m = odometry.distance_m - last.distance_m
+        time_s = (odometry.stamp_ns - last.stamp_ns) * 1e-9
         overdue = way_m >= _MAX_PATCH_SPACING_M or time_s >= _MAX_PATCH_SPACING_S
         return overdue or (way_m >= _PATCH_SPACING_M and time_s >= _PATCH_SPACING_S)
 

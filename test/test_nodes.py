@@ -403,7 +403,7 @@ def test_a_slow_generator_takes_the_newest_frame_and_counts_the_others(ros, driv
     ros.until(lambda: answers and stamp_of(answers[-1]) == stamp_ns)
     ros.until(lambda: "not from a node of this release" in ros.status("generator")["last error"])
     flooded = [unpack(m.format, bytes(m.data)) for m in answers if stamp_of(m) >= 2 * 10**18]
-    assert sum(handover.observation.survey is not None for handover in flooded) == 1
+    assert sum(handover.update.survey is not None for handover in flooded) == 1
 
     def all_accounted_for():
         done, dropped, received = (

@@ -291,6 +291,15 @@ def test_a_folder_of_geotiffs_takes_its_roads_from_vectors(tmp_path):
     assert "has changed" in refusal(*command)
 
 
+def test_a_tiffs_transparent_pixels_are_black_in_its_scene(tmp_path):
+    rgba = np.full((32, 32, 4), 200, np.uint8)
+    rgba[:, :16, 3] = 0
+    (tmp_path / "a.tif").write_bytes(geotiff_bytes(rgba, {}, photometric="rgb", alpha="yes"))
+    write_text(tmp_path / "a.txt", "a field")
+    image = find_photos(tmp_path, "train")[0][0].load(32).image
+    assert not image[:, :16].any() and (image[:, 16:] == 200).all()
+
+
 def test_a_classical_detector_cannot_pass_for_a_network():
     with pytest.raises(GccgError, match=r"'hed' cannot make edges.*hed:WHERE"):
         open_extractor("edges", "hed")

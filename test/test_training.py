@@ -31,6 +31,7 @@ from gccg_ros.runtime.manifest import read_manifest
 from gccg_ros.survey import layers as codes
 from gccg_ros_tools.any_model import read_any_manifest
 from gccg_ros_tools.evaluation.inception import Inception, frechet_distance
+from gccg_ros_tools.evaluation.network_scores import IMAGENET_WEIGHTS
 from gccg_ros_tools.evaluation.pixel_scores import Scorer
 from gccg_ros_tools.pairs.benchmark import Row, read_split_list
 from gccg_ros_tools.pairs.store import PairSet
@@ -377,7 +378,7 @@ def test_my_drive_and_my_map_give_a_better_one_step_model(long_drive, tmp_path, 
 
 def test_the_imagenet_inception_names_a_cat_and_its_distance_is_frechets():
     try:
-        network = Inception()
+        network = Inception(IMAGENET_WEIGHTS)
     except OSError as error:
         pytest.skip(f"its weights cannot be downloaded: {error}")
     assert network.logits(network.features(skimage.data.chelsea())).argmax() in range(281, 286)

@@ -46,10 +46,8 @@ class CalibrationMonitor:
     def __init__(self, delay_s: float = 0.0) -> None:
         """`delay_s` keeps the work from competing with a frame's later stages."""
         self.status, self._delay_s = Status(), delay_s
-        self._spacing, self._thread = (
-            Spacing(VIEW_GAP_M, VIEW_GAP_S),
-            ThreadPoolExecutor(1, "calibration"),
-        )
+        self._spacing = Spacing(VIEW_GAP_M, VIEW_GAP_S)
+        self._thread = ThreadPoolExecutor(1, "calibration")
         self._pending: Future[Status] | None = None
         self._recent: deque[np.ndarray] = deque(maxlen=FULL_VIEWS)
         self._edges: deque[int] = deque(maxlen=FULL_VIEWS)

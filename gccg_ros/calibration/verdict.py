@@ -35,10 +35,8 @@ class Peak:
 
     @staticmethod
     def of(agreement: np.ndarray, turns: Turns) -> "Peak":
-        scores, lattice_deg = (
-            agreement.ravel() / max(agreement.std(), 1e-9),
-            turns.lattice_deg().reshape(3, -1).T,
-        )
+        scores = agreement.ravel() / max(agreement.std(), 1e-9)
+        lattice_deg = turns.lattice_deg().reshape(3, -1).T
         best_deg = lattice_deg[scores.argmax()]
         stated = scores[np.linalg.norm(lattice_deg, axis=1) < _STATED_DEG].max()
         rival = scores[np.linalg.norm(lattice_deg - best_deg, axis=1) > _RIVAL_DEG].max(initial=0)

@@ -28,10 +28,8 @@ _MAX_VIEWS = 150
 
 
 def calibrate(arguments: argparse.Namespace) -> None:
-    out, picture = (
-        arguments.out,
-        arguments.out.with_name(f"{arguments.out.name.removesuffix('.yaml')}.png"),
-    )
+    out = arguments.out
+    picture = arguments.out.with_name(f"{arguments.out.name.removesuffix('.yaml')}.png")
     for path in (out, picture):
         if path.exists():
             raise GccgError(
@@ -57,11 +55,9 @@ def _views(
     path: Path, settings: RunSettings, frames: range
 ) -> tuple[list[Outlines], tuple[Frame, Outlines] | None]:
     """The usable views, and the one with the most edges."""
-    source, surveyor, spacing = (
-        open_source(path, settings),
-        Surveyor(Layout(), settings),
-        Spacing(VIEW_GAP_M, VIEW_GAP_S),
-    )
+    source = open_source(path, settings)
+    surveyor = Surveyor(Layout(), settings)
+    spacing = Spacing(VIEW_GAP_M, VIEW_GAP_S)
     views: list[Outlines] = []
     shown = None
     entries = loaded_ahead(source.entries(frames))

@@ -38,7 +38,7 @@ def on_the_earth(keyframes: Sequence[Keyframe], frame: LocalFrame) -> dict[int, 
         apart_m = {
             n: abs(keyframes[n].odometry.distance_m - keyframe.odometry.distance_m)
             for n in numbers[max(after - 1, 0) : after + 1]
-            if keyframes[n].reaches(keyframe)
+            if keyframes[n].odometry.lines_up_with(keyframe.odometry)
         }
         if apart_m and apart_m[nearest := min(apart_m, key=apart_m.__getitem__)] <= MAX_CARRY_M:
             poses[number] = known[nearest] @ keyframe.odometry.since(keyframes[nearest].odometry)[0]
@@ -57,21 +57,21 @@ def by_gnss(
             places_m = frame.to_local(fix.position)[:2, 3], then[:2] @ [*fix.antenna_m, 0, 1]
             share, last_ns = course.independent_share((fix.stamp_ns - last_ns) * 1e-9), fix.stamp_ns
             placed = course.PlacedFix(last_ns, places_m[0], fix.covariance_m2, places_m[1], share)
-            by_epoch[keyframe.epoch].append((keyframe, placed))
-    for number, keyframe in enumerate(keyframes):
-        own, way_m = by_epoch[keyframe.epoch], keyframe.odometry.distance_m
+            by_epoch[keyframe.odometry.epoch].append((keyframe.odometry, placed))
+    for number, odometry in enumerate(keyframe.odometry for keyframe in keyframes):
+        own = by_epoch[odometry.epoch]
         first, last = (
-            bisect.bisect(own, way_m + carry_m, key=lambda each: each[0].odometry.distance_m)
+            bisect.bisect(own, odometry.distance_m + carry_m, key=lambda each: each[0].distance_m)
             for carry_m in (-MAX_CARRY_M, MAX_CARRY_M)
         )
-        placed_fixes = [placed for other, placed in own[first:last] if other.reaches(keyframe)]
+        placed_fixes = [placed for then, placed in own[first:last] if then.lines_up_with(odometry)]
         map_from_odom, sigma_rad = (
             course.robust_fit(placed_fixes) if placed_fixes else (np.eye(4), math.inf)
         )
         if sigma_rad < course.UNKNOWN_YAW_SIGMA_RAD:
             sigma_rad *= course.scatter_share(placed_fixes, map_from_odom)
         if sigma_rad <= _MAX_GNSS_YAW_SIGMA_RAD:
-            poses[number] = map_from_odom @ rigid.planar(keyframe.odometry.odom_from_base)
+            poses[number] = map_from_odom @ rigid.planar(odometry.odom_from_base)
     return poses
 
 
@@ -79,10 +79,11 @@ def by_odometry(
     keyframes: Sequence[Keyframe], map_from_start: np.ndarray, start_ns: int | None
 ) -> dict[int, np.ndarray]:
     """In one unbroken stretch of odometry: the first if the start has a stamp, else the longest."""
-    breaks = [not earlier.reaches(later) for earlier, later in itertools.pairwise(keyframes)]
+    poses = [keyframe.odometry for keyframe in keyframes]
+    breaks = [not earlier.lines_up_with(later) for earlier, later in itertools.pairwise(poses)]
     stretches = [0, *itertools.accumulate(breaks)]
     stretch = 0 if start_ns is not None else Counter(stretches).most_common(1)[0][0]
-    own = {n: keyframe.odometry for n, keyframe in enumerate(keyframes) if stretches[n] == stretch}
+    own = {n: odometry for n, odometry in enumerate(poses) if stretches[n] == stretch}
     first, *later = own.values()
     if start_ns is not None and (unseen_s := (first.stamp_ns - start_ns) * 1e-9) > 0:
         if unseen_s > _MAX_UNSEEN_START_S or not later:

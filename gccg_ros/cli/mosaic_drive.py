@@ -3,6 +3,7 @@
 import argparse
 import enum
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from gccg_ros.geometry.geodesy import GeoPose, LocalFrame
 from gccg_ros.maps import geotiff
 from gccg_ros.motion.trajectory import Spacing
 from gccg_ros.pipeline import Result
+from gccg_ros.recordings.source import Entry
+from gccg_ros.sensors.frame import Frame
 
 _IMAGE_SPACING_M = 1.5
 _MAX_FLAGGED_M = 15.0
@@ -49,7 +52,8 @@ def mosaic_drives(arguments: argparse.Namespace) -> None:
         poses: dict[int, np.ndarray] = {}
         origins = ", ".join(dict.fromkeys(placing.value for _, placing in playbacks))
         while playbacks:
-            (playback, placing), first = playbacks.pop(0), len(mosaic.keyframes)
+            playback, placing = playbacks.pop(0)
+            first = len(mosaic.keyframes)
             fixes, first_ns = _collect(playback, mosaic)
             keyframes = mosaic.keyframes[first:]
             known = [start, *(s.pose for s in keyframes), *(each.fix.position for each in fixes)]
@@ -109,16 +113,11 @@ def _pose(playback: Playback, result: Result) -> GeoPose | None:
 
 def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[KeyframeFix], int]:
     """Returns the GNSS fixes, and the stamp of the first frame, usable or not."""
-    keyframes, spacing, fixes = mosaic.keyframes, Spacing(_IMAGE_SPACING_M), []
-    first, skipped_ns, way_m, flagged_m = len(keyframes), [], 0.0, 0.0
-    lit = False
-    for _, frame, result in playback.play(lambda entry, _: skipped_ns.append(entry.stamp_ns)):
+    keyframes, first = mosaic.keyframes, len(mosaic.keyframes)
+    spacing, fixes, skipped_ns = Spacing(_IMAGE_SPACING_M), [], []
+    for frame, result in _fit_for_a_map(playback, lambda e, _: skipped_ns.append(e.stamp_ns)):
         observation, odometry = result.observation, result.observation.odometry
-        lit = lit or observation.lit
-        flagged_m += (odometry.distance_m - way_m) * bool(result.calibration.problem)
-        way_m, problem = odometry.distance_m, result.calibration.problem
-        _require_calibrated(problem if flagged_m > _MAX_FLAGGED_M else "")
-        keyframe = Keyframe(odometry, observation.epoch, _pose(playback, result))
+        keyframe = Keyframe(odometry, _pose(playback, result))
         if frame.gnss is not None:
             fixes.append(KeyframeFix(keyframe, frame.gnss, result.twist_per_s))
         if spacing.takes(odometry) or observation.survey:
@@ -128,17 +127,26 @@ def _collect(playback: Playback, mosaic: Mosaic) -> tuple[list[KeyframeFix], int
                 mosaic.keep_survey(observation.survey)
             apart_m = (odometry.odom_from_base - keyframes[first].odometry.odom_from_base)[:2, 3]
             geotiff.require_within_limit(float(np.linalg.norm(apart_m) / np.sqrt(2)))
-    _require_calibrated(problem)
-    if not lit:
-        raise GccgError(f"No camera of {playback.source.name} shows lit ground. Drive by daylight.")
     if keyframes[-1] is not keyframe:
         keyframes.append(keyframe)
     mosaic.keep_survey(playback.pipeline.surveyor.survey.patch())
-    return fixes, min(
-        filter(None, [*skipped_ns[:1], keyframes[first].odometry.stamp_ns]), default=0
-    )
+    first_stamps_ns = [*skipped_ns[:1], keyframes[first].odometry.stamp_ns]
+    return fixes, min(filter(None, first_stamps_ns), default=0)
 
 
-def _require_calibrated(problem: str) -> None:
+def _fit_for_a_map(
+    playback: Playback, skip: Callable[[Entry, str], None]
+) -> Iterator[tuple[Frame, Result]]:
+    """The drive's frames. It is refused if it is dark, or if its calibration is bad."""
+    way_m, flagged_m, problem, lit = 0.0, 0.0, "", False
+    for _, frame, result in playback.play(skip):
+        distance_m, problem = result.observation.odometry.distance_m, result.calibration.problem
+        flagged_m += (distance_m - way_m) * bool(problem)
+        if problem and flagged_m > _MAX_FLAGGED_M:
+            break
+        way_m, lit = distance_m, lit or result.observation.lit
+        yield frame, result
     if problem:
         raise GccgError(f"A map from this drive would be wrong. {problem}")
+    if not lit:
+        raise GccgError(f"No camera of {playback.source.name} shows lit ground. Drive by daylight.")

@@ -13,13 +13,12 @@ from tqdm import tqdm
 from gccg_ros.ahead import ahead
 from gccg_ros.cli.options import settings_from
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, parse_offset
 from gccg_ros.localizer import Start
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.pipeline import Pipeline, PipelineSettings, Result, Surveyed
 from gccg_ros.recordings.open_source import open_source
 from gccg_ros.recordings.settings import SourceSettings
-from gccg_ros.recordings.source import Entry
+from gccg_ros.recordings.source import DEFAULT_OFFSET, Entry, prior_offset, truth_if_any
 from gccg_ros.recordings.track import Track
 from gccg_ros.runtime.select import usable_threads
 from gccg_ros.sensors.frame import Frame
@@ -55,10 +54,8 @@ class Playback:
 
     def __init__(self, arguments: argparse.Namespace, spare_cores: int = 1) -> None:
         """Unless `threads` is set, the network leaves `spare_cores` to the other stages."""
-        settings, self.frames = (
-            settings_from(arguments, RunSettings()),
-            parse_frames(arguments.frames),
-        )
+        settings = settings_from(arguments, RunSettings())
+        self.frames = parse_frames(arguments.frames)
         if not settings.map and (arguments.start or arguments.prior_offset):
             raise GccgError(
                 "A start is for localization, which needs aerial imagery. Add --map PATH."
@@ -69,28 +66,21 @@ class Playback:
         self.imagery = open_map(settings.map, self.source.tile_centres) if settings.map else None
         self._given = Start.parse(arguments.start, "--start") if arguments.start else None
         self._offset = None
-        if (
-            self.imagery
-            and not self._given
-            and (arguments.prior_offset or not self.source.has_gnss)
-        ):
-            text = arguments.prior_offset or DEFAULT_OFFSET
-            self._offset, self.truth = parse_offset(text, "--prior-offset"), self.source.truth()
+        if self.imagery and not self._given:
+            self._offset = prior_offset(self.source, arguments.prior_offset, "--prior-offset")
+        if self._offset:
+            self.truth = self.source.truth()
             if not len(self.truth):
                 raise GccgError(
                     f"{self.source.name} has no position and heading to start from. "
                     "Give a rough pose with --start LAT,LON,YAW_DEG, or --start LAT,LON."
                 )
-            _log.info("Starting from the source's first pose, with the error %s.", text)
+            error = arguments.prior_offset or DEFAULT_OFFSET
+            _log.info("Starting from the source's first pose, with the error %s.", error)
 
     @functools.cached_property
     def truth(self) -> Track:
-        """Empty if the source has none, or leaves open which it is."""
-        try:
-            return self.source.truth()
-        except GccgError as error:
-            _log.warning("Going on without true poses. %s", error)
-            return Track([])
+        return truth_if_any(self.source, _log.warning)
 
     def play(
         self,
@@ -105,8 +95,8 @@ class Playback:
         self.pipeline.reset()
         if self.imagery is not None:
             self.pipeline.localize_on(self.imagery)
-        self._started, pictured, first_reason = False, False, ""
-        self._near = False
+        self._started = self._near = False
+        pictured, first_reason = False, ""
         told: tuple[str, ...] = ()
         if entries is None:
             entries = self.source.entries(self.frames)
@@ -128,16 +118,9 @@ class Playback:
             else:
                 yield entry, frame, result
         if not pictured:
-            cause = (
-                first_reason or "No camera's image is of the time of a sweep. Run 'gccg doctor'."
-            )
-            raise GccgError(f"No frame gave an image. The first cause: {cause}")
-        if self.imagery and (localizer := self.pipeline.localizer) and not self._near:
-            if localizer.first_place is None:
-                raise GccgError(
-                    "No GNSS fix was usable, so there is no pose. Give --start LAT,LON."
-                )
-            raise GccgError(self.imagery.why_far(localizer.first_place, "the drive, which begins"))
+            cause = "No camera's image is of the time of a sweep. Run 'gccg doctor'."
+            raise GccgError(f"No frame gave an image. The first cause: {first_reason or cause}")
+        self._require_map_reached()
 
     def _survey(self, entry: Entry) -> _Step:
         step = _Step(entry)
@@ -167,6 +150,13 @@ class Playback:
         self._near = self.imagery.is_near(result.fix.pose if result and result.fix else first)
         if not self._near and (self._given or self._offset):
             raise GccgError(self.imagery.why_far(first, "the start"))
+
+    def _require_map_reached(self) -> None:
+        if self._near or not (self.imagery and (localizer := self.pipeline.localizer)):
+            return
+        if localizer.first_place is None:
+            raise GccgError("No GNSS fix was usable, so there is no pose. Give --start LAT,LON.")
+        raise GccgError(self.imagery.why_far(localizer.first_place, "the drive, which begins"))
 
     def _start(self, stamp_ns: int | None) -> None:
         """`--start` holds for the first frame, even an unusable one. A start from the truth is

@@ -19,23 +19,24 @@ _SCALE_SIGMA = 0.025
 class BackgroundSearch:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "search")
-        self._begun: tuple[Future[Match], Tracker, str, Odometry] | None = None
+        self._begun: tuple[Future[Match], Tracker, Odometry] | None = None
 
     @property
     def busy(self) -> bool:
         return (begun := self._begun) is not None and not begun[0].done()
 
-    def begin(self, find: Callable[[], Match], tracker: Tracker, epoch: str) -> None:
-        self._begun = self._thread.submit(_judged, find), tracker, epoch, tracker.odometry
+    def begin(self, find: Callable[[], Match], tracker: Tracker) -> None:
+        self._begun = self._thread.submit(_judged, find), tracker, tracker.odometry
 
-    def deliver(self, tracker: Tracker, epoch: str) -> bool:
+    def deliver(self, tracker: Tracker) -> bool:
         """Whether no search is left. One that has ended updates the tracker, if the way since its
         frame is known."""
         if self._begun is None or self.busy:
             return self._begun is None
-        (future, own_tracker, own_epoch, then), self._begun = self._begun, None
+        future, own_tracker, then = self._begun
+        self._begun = None
         match, now = future.result(), tracker.odometry
-        if own_tracker is tracker and own_epoch == epoch and now.lines_up_with(then):
+        if own_tracker is tracker and now.lines_up_with(then):
             tracker.update(_carried(match, *now.since(then)))
         return True
 

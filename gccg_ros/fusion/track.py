@@ -131,7 +131,8 @@ class Track:
 
     def _observed(self, position: Position) -> tuple[np.ndarray, np.ndarray]:
         """The innovation of a fix, and how it depends on the states."""
-        (x_m, y_m), jacobian = position.antenna_m, np.zeros((2, _STATES))
+        x_m, y_m = position.antenna_m
+        jacobian = np.zeros((2, _STATES))
         jacobian[:, _POSE] = self.map_from_base[:2, :2] @ [[1, 0, -y_m], [0, 1, x_m]]
         jacobian[:, _OFFSET] = -np.eye(2)
         jacobian[:, _DRIFT] = np.linalg.cholesky(position.covariance_m2)

@@ -84,10 +84,8 @@ class Tracker:
 
     def predict(self, odometry: Odometry) -> None:
         before, self.odometry = self.odometry, odometry
-        way_m, duration_s = (
-            odometry.distance_m - before.distance_m,
-            max(odometry.stamp_ns - before.stamp_ns, 0) * 1e-9,
-        )
+        way_m = odometry.distance_m - before.distance_m
+        duration_s = max(odometry.stamp_ns - before.stamp_ns, 0) * 1e-9
         step = (
             *odometry.since(before),
             duration_s,
@@ -150,7 +148,8 @@ class Tracker:
 
         Until a candidate is believed, the covariance allows for both it and the track.
         """
-        (pose, covariance), candidate = pose_of(self._track), self._candidate
+        pose, covariance = pose_of(self._track)
+        candidate = self._candidate
         covariance = _with_curvature(covariance)
         if candidate is None:
             return pose, covariance

@@ -36,13 +36,8 @@ class Keyframe:
     """A moment of the drive at which something was kept."""
 
     odometry: Odometry
-    epoch: str
     pose: GeoPose | None
     """Of the base frame, where it is known."""
-
-    def reaches(self, other: "Keyframe") -> bool:
-        """Whether odometry ties the two together."""
-        return self.epoch == other.epoch and self.odometry.lines_up_with(other.odometry)
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,9 @@ def _changes(image: np.ndarray, plain: np.ndarray, share: np.ndarray) -> np.ndar
     for row in range(share.shape[0]):
         for column in range(share.shape[1]):
             if share[row, column] > 0:
-                red, green, blue = (
-                    (image[row, column, 0] + 1) / (plain[row, column, 0] + 1),
-                    (image[row, column, 1] + 1) / (plain[row, column, 1] + 1),
-                    (image[row, column, 2] + 1) / (plain[row, column, 2] + 1),
-                )
+                red = (image[row, column, 0] + 1) / (plain[row, column, 0] + 1)
+                green = (image[row, column, 1] + 1) / (plain[row, column, 1] + 1)
+                blue = (image[row, column, 2] + 1) / (plain[row, column, 2] + 1)
                 tone = _near_one(green, _MAX_TONE_CHANGE)
                 warmth = _near_one(math.sqrt(red / blue), _MAX_WARMTH_CHANGE)
                 changes[row, column, 0], changes[row, column, 1] = tone * warmth, tone

@@ -130,10 +130,8 @@ def _without_thin(values: np.ndarray, known: np.ndarray, width_px: int) -> np.nd
     def highest(each: np.ndarray) -> np.ndarray:
         return cv2.dilate(cv2.subtract(each, unknown), square)
 
-    dark, bright = (
-        lowest(highest(highest(lowest(values)))),
-        highest(lowest(lowest(highest(values)))),
-    )
+    dark = lowest(highest(highest(lowest(values))))
+    bright = highest(lowest(lowest(highest(values))))
     return cv2.addWeighted(dark, 0.5, bright, 0.5, 0, dtype=cv2.CV_32F)
 
 

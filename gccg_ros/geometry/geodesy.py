@@ -13,7 +13,6 @@ from gccg_ros.settings import parse_numbers
 
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 _TO_ECEF = pyproj.Transformer.from_pipeline("+proj=cart +ellps=WGS84")
-DEFAULT_OFFSET = "10,-10,5"
 """Of a start that is taken from the truth, as in the cross-view benchmark."""
 
 
@@ -57,12 +56,6 @@ class GeoPose:
         lon_deg, lat_deg, _ = _TO_ECEF.transform(x_m, y_m, zz=z_m, direction="INVERSE")
         enu_from_ecef = rigid.inverse(GeoPose(lat_deg, lon_deg).ecef_from_body())
         return GeoPose(lat_deg, lon_deg, rigid.yaw_of(enu_from_ecef @ ecef_from_body))
-
-
-def parse_offset(text: str, what: str) -> tuple[float, float, float]:
-    """The arguments of `GeoPose.offset`."""
-    east_m, north_m, yaw_deg = parse_numbers(text, what, "EAST_M,NORTH_M,YAW_DEG")
-    return east_m, north_m, math.radians(yaw_deg)
 
 
 class LocalFrame:

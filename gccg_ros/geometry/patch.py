@@ -81,10 +81,8 @@ def resample(
     interpolation: int = cv2.INTER_LINEAR,
 ) -> np.ndarray:
     """Layers of the grid `source` on the grid `target`, and 0 where they do not reach."""
-    matrix, flags = (
-        pixel_map(source, source_from_target, target),
-        interpolation | cv2.WARP_INVERSE_MAP,
-    )
+    matrix = pixel_map(source, source_from_target, target)
+    flags = interpolation | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(layers, matrix, (target.size_px,) * 2, flags=flags)
 
 

@@ -38,13 +38,11 @@ def _apply(matrix: np.ndarray, points_m: np.ndarray) -> np.ndarray:
     moved = np.empty_like(points_m)
     x_m, y_m, z_m = points_m[0], points_m[1], points_m[2]
     for axis in range(3):
-        a, b, c, d, out = (
-            matrix[axis, 0],
-            matrix[axis, 1],
-            matrix[axis, 2],
-            matrix[axis, 3],
-            moved[axis],
-        )
+        a = matrix[axis, 0]
+        b = matrix[axis, 1]
+        c = matrix[axis, 2]
+        d = matrix[axis, 3]
+        out = moved[axis]
         for i in range(len(out)):
             out[i] = a * x_m[i] + b * y_m[i] + c * z_m[i] + d
     return moved

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from gccg_ros.errors import GccgError
 from gccg_ros.imagine.rasters import Given, Raster, read_raster
 
 _USUAL_AMOUNT = 0.6
+_FADED_IN_AMOUNT = 0.3
+"""Below it an edit fades into the photo: the network changes fine detail however little noise
+it is given."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,13 @@ class Edit:
     """Whether each pixel may change."""
     amount: float
     """The share of the way to pure noise from which those pixels are drawn."""
+
+    def laid_on_photo(self, image: np.ndarray) -> np.ndarray:
+        photo = self.photo.rgb()
+        if (share := self.amount / _FADED_IN_AMOUNT) < 1:
+            image = cv2.addWeighted(image, share, photo, 1 - share, 0)
+        np.copyto(image, photo, where=~self.redrawn[..., None])
+        return image
 
 
 def read_edit(image: Given | None, mask: Given | None, amount: float | None) -> Edit | None:

@@ -21,7 +21,8 @@ class Footprint:
     @staticmethod
     def around(centre: GeoPose, shape: Shape, gsd_m: float) -> "Footprint":
         """North up, in true metres."""
-        crs, (high_m, wide_m) = LocalFrame(centre).proj_string(), np.multiply(shape, gsd_m).tolist()
+        crs = LocalFrame(centre).proj_string()
+        high_m, wide_m = np.multiply(shape, gsd_m).tolist()
         crs_from_unit = Affine(wide_m, 0, -wide_m / 2, 0, -high_m, high_m / 2)
         return Footprint(CRS.from_string(crs), crs_from_unit)
 

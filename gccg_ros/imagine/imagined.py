@@ -30,6 +30,7 @@ class Imagined:
     footprint: Footprint | None
     record: dict[str, str]
     """How it was made."""
+    edited: bool = False
     alpha: np.ndarray | None = None
     """That of an edited photo with transparent parts."""
 
@@ -49,7 +50,7 @@ class Imagined:
         return self.image if self.alpha is None else np.dstack([self.image, self.alpha])
 
     def _notes(self) -> dict[str, str]:
-        return (_EDITED_MARK if "amount" in self.record else _MARK) | self.record
+        return (_EDITED_MARK if self.edited else _MARK) | self.record
 
     def _write_png(self, path: Path) -> None:
         notes = PngImagePlugin.PngInfo()

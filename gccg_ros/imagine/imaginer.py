@@ -69,7 +69,7 @@ class Imaginer:
         self._text = TextEncoder.of_model(self.manifest.text_encoder, settings.text_encoder)
         self.backend = open_backend(folder, self.manifest, settings, _log.info)
         self._sampler = functools.lru_cache(2)(
-            functools.partial(WindowedSampler, self.backend, self.diffusion)
+            functools.partial(WindowedSampler, self.backend, self.diffusion, self.manifest.size_px)
         )
 
     def imagine(
@@ -156,7 +156,7 @@ class Imaginer:
         if edit is None:
             return Imagined(image, request.footprint, record)
         record["amount"] = f"{edit.amount:g}"
-        return Imagined(image, request.footprint, record, edit.photo.alpha)
+        return Imagined(image, request.footprint, record, edited=True, alpha=edit.photo.alpha)
 
     def _learned(self, metadata: Mapping[str, float]) -> dict[str, float]:
         """The fields that the model has seen, within the values that it has seen."""

@@ -1,6 +1,6 @@
 """A user's image, as a photo or as a local condition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -35,9 +35,14 @@ class Raster:
     def shape(self) -> Shape:
         return self.bands.shape[1], self.bands.shape[2]
 
-    def shown(self) -> np.ndarray:
-        """The bands, with zeros where the image is transparent."""
-        return self.bands if self.alpha is None else self.bands * (self.alpha > 127)
+    def on_black(self) -> "Raster":
+        """With zeros where it is transparent."""
+        if self.alpha is None:
+            return self
+        return replace(self, bands=self.bands * (self.alpha > 127), alpha=None)
+
+    def grey(self) -> np.ndarray:
+        return self.on_black().bands.max(axis=0).astype(np.float32)
 
     def rgb(self) -> np.ndarray:
         if self.bands.dtype != np.uint8:
@@ -50,7 +55,7 @@ class Raster:
 
     def whiteness(self) -> np.ndarray:
         """From 0 to 1, whether white was saved as 1, 255 or 65,535."""
-        grey = self.shown().max(axis=0).astype(np.float32)
+        grey = self.grey()
         return grey / next((white for white in (1, 255) if grey.max() <= white), 65535)
 
 
@@ -90,7 +95,7 @@ def require_drawable(shape: Shape, what: object, remedy: str) -> None:
 def as_condition(name: str, raster: Raster, shape: Shape) -> np.ndarray:
     """`name` is one of LOCAL. The whole raster is fitted to the image."""
     if name == "segmentation":
-        return resized(name, _classes(raster.shown(), raster.origin), shape)
+        return resized(name, _classes(raster.on_black().bands, raster.origin), shape)
     if name == "depth":
         level = _height_shares(raster)
     elif ((level := raster.whiteness()) > 0.5).mean() > _MOST_WHITE_SHARE:
@@ -105,7 +110,7 @@ def as_condition(name: str, raster: Raster, shape: Shape) -> np.ndarray:
 
 def _height_shares(raster: Raster) -> np.ndarray:
     """Of FULL_HEIGHT_M. Floats are metres."""
-    grey = raster.shown().max(axis=0).astype(np.float32)
+    grey = raster.grey()
     if raster.bands.dtype.kind != "f":
         return grey / (65535 if grey.max() > 255 else 255)
     if np.percentile(grey, 10) > FULL_HEIGHT_M:

@@ -86,7 +86,8 @@ class Vectors:
 
     def raster(self, name: str, footprint: Footprint, shape: Shape) -> np.ndarray:
         """`name` is one of DRAWN."""
-        (rows, columns), gsd_m = shape, footprint.gsd_m(shape)
+        rows, columns = shape
+        gsd_m = footprint.gsd_m(shape)
         margin = _WIDEST_M / footprint.sides_m()[::-1]
         corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
         outline = footprint.lon_lat(corners + (2 * corners - 1) * margin)

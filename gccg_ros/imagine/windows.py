@@ -7,9 +7,8 @@ from the noised photo (SDEdit), and after each step what is to be kept is put ba
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -18,15 +17,12 @@ from gccg_ros.imagine.edit import Edit
 from gccg_ros.runtime.backend import Backend, Call
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.sampler import Sampler
-from gccg_ros.runtime.schedule import sampling_timesteps, signal_variance, step_weights
+from gccg_ros.runtime.schedule import signal_variance
 
 Rasters = Mapping[str, np.ndarray]
 Conditions = Callable[[Rasters], Mapping[str, np.ndarray]]
 """From one window's rasters to the inputs of the graph `condition`."""
 _OVERLAP_SHARE = 0.25
-_FADED_IN_AMOUNT = 0.3
-"""Below it an edit fades into the photo: the network changes fine detail however little noise
-it is given."""
 _GOLDEN_SHARE = (math.sqrt(5) - 1) / 2
 """Shifts by multiples of it stay far from each other."""
 
@@ -80,22 +76,53 @@ class Windows:
             sums[:, side - done :] = 0
 
 
-class WindowedSampler(Sampler):
-    """Besides one window's work, it holds the image and its latent in half precision."""
+class _Latent:
+    """Of the whole canvas, in half precision. It is written in bands of rows.
 
-    def __init__(self, backend: Backend, diffusion: Diffusion, share: float) -> None:
-        """`share` is an edit's amount."""
+    A `variance` is the share of the signal that the next step expects.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        seed: int,
+        known: np.ndarray | None,
+        redrawn: np.ndarray | None,
+    ) -> None:
+        """An edit has the photo's latent as `known`, and says which cells are `redrawn`."""
+        self.cells, self._rng = np.zeros(shape, np.float16), np.random.default_rng(seed)
+        self._known, self._redrawn = known, redrawn
+
+    def begin(self, band: slice, variance: float) -> None:
+        self.cells[:, band] = self._noised(band, variance)
+
+    def advance(self, band: slice, own: np.ndarray, fresh: float, variance: float) -> None:
+        """To a step's result, with that weight of `fresh` noise."""
+        own += fresh * self._rng.standard_normal(own.shape, np.float32)
+        if self._redrawn is not None:
+            own = np.where(self._redrawn[band], own, self._noised(band, variance))
+        self.cells[:, band] = own
+
+    def _noised(self, band: slice, variance: float) -> np.ndarray:
+        """The photo with noise, or else noise alone."""
+        noise = self._rng.standard_normal(self.cells[:, band].shape, np.float32)
+        if self._known is None:
+            return noise
+        return variance**0.5 * self._known[:, band] + (1 - variance) ** 0.5 * noise
+
+
+class WindowedSampler(Sampler):
+    """Besides one window's work, it holds only the image and its latent."""
+
+    def __init__(self, backend: Backend, diffusion: Diffusion, size_px: int, share: float) -> None:
+        """`size_px` is a window's side, and `share` an edit's amount."""
         diffusion = diffusion.updated({"steps": max(math.ceil(diffusion.steps * share), 1)})
         super().__init__(backend, diffusion, seed=0, share=share)
-        timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
-        self._variances = np.append(signal_variance(diffusion)[timesteps], 1.0)
-        self._fresh = step_weights(diffusion, share)[:, 2]
+        self._variances = np.append(signal_variance(diffusion)[self._timesteps], 1.0)
         self._channels, self._side, _ = diffusion.latent_shape
         takes = backend.inputs["step"]
         self._own = {name: backend.buffer(takes[name]) for name in ("latent", "noise")}
-        backend.run(Call("decoder", {"latent": self._own["latent"]}, self._image))
-        self._size_px = self._image.read().shape[1]
-        self._cell_px = self._size_px // self._side
+        self._size_px, self._cell_px = size_px, size_px // self._side
 
     def paint(
         self, shape: Shape, rasters: Rasters, conditions: Conditions, seed: int, edit: Edit | None
@@ -105,51 +132,38 @@ class WindowedSampler(Sampler):
             self.reseed(seed)
             return self.sample(**conditions(rasters))
         rows, columns = (max(math.ceil(px / self._cell_px), self._side) for px in shape)
-        photo, redrawn = (edit.photo.rgb(), self._cells_of(edit.redrawn)) if edit else (None, None)
-        turns = [
-            Windows((rows, columns), self._side, turn, redrawn) for turn in range(len(self._fresh))
-        ]
-        whole = Windows((rows, columns), self._side, 0, None)
-        rng = np.random.default_rng(seed)
-        latent = np.zeros((self._channels, rows, columns), np.float16)
-        known = None if photo is None else self._encoded(photo, whole, np.empty_like(latent))
+        canvas, known, redrawn = (rows, columns), None, None
+        if edit is not None:
+            known, redrawn = self._encoded(edit.photo.rgb(), canvas), self._cells_of(edit.redrawn)
+        turns = [Windows(canvas, self._side, step, redrawn) for step in range(len(self._timesteps))]
+        latent = _Latent((self._channels, *canvas), seed, known, redrawn)
+        for top in range(0, rows, self._side):
+            latent.begin(slice(top, top + self._side), self._variances[0])
+        self._denoise(latent, turns, rasters, conditions)
+        image = self._decoded(latent.cells, turns[0], shape)
+        return image if edit is None else edit.laid_on_photo(image)
 
-        def noised(band: slice, step: int) -> np.ndarray:
-            """The photo, or else nothing, with as much noise as that step expects."""
-            noise = rng.standard_normal(latent[:, band].shape, np.float32)
-            if known is None:
-                return noise
-            signal, spread = self._variances[step] ** 0.5, (1 - self._variances[step]) ** 0.5
-            return signal * known[:, band] + spread * noise
+    def _denoise(
+        self, latent: _Latent, turns: Sequence[Windows], rasters: Rasters, conditions: Conditions
+    ) -> None:
+        """There is one of the `turns` for each step."""
 
-        for band in (slice(top, top + self._side) for top in range(0, rows, self._side)):
-            latent[:, band] = noised(band, 0)
-        self._condition(conditions({n: self._cut(r, 0, 0) for n, r in rasters.items()}))
+        def condition(top: int, left: int) -> None:
+            self._write(conditions({name: self._cut(r, top, left) for name, r in rasters.items()}))
+            self._backend.run(self._calls[0])
+
+        def denoise(step: int, top: int, left: int) -> np.ndarray:
+            if rasters:
+                condition(top, left)
+            progress.update()
+            return self._on_window(self._calls[1 + step], latent.cells, top, left)
+
+        condition(0, 0)
         with tqdm(total=sum(map(len, turns)), unit="window", delay=1, disable=None) as progress:
-
-            def denoise(step: int, top: int, left: int) -> np.ndarray:
-                if rasters:
-                    own = {name: self._cut(raster, top, left) for name, raster in rasters.items()}
-                    self._condition(conditions(own))
-                progress.update()
-                return self._on_window(self._calls[1 + step], latent, top, left)
-
             for step, windows in enumerate(turns):
+                *_, fresh = self._weights[step]
                 for band, own in windows.blend(functools.partial(denoise, step), self._channels):
-                    own += self._fresh[step] * rng.standard_normal(own.shape, np.float32)
-                    if redrawn is not None:
-                        own = np.where(redrawn[band], own, noised(band, step + 1))
-                    latent[:, band] = own
-        image = self._decoded(latent, turns[0], shape)
-        if edit is not None and photo is not None:
-            if (share := edit.amount / _FADED_IN_AMOUNT) < 1:
-                image = cv2.addWeighted(image, share, photo, 1 - share, 0)
-            np.copyto(image, photo, where=~edit.redrawn[..., None])
-        return image
-
-    def _condition(self, conditions: Mapping[str, np.ndarray]) -> None:
-        self._write(conditions)
-        self._backend.run(self._calls[0])
+                    latent.advance(band, own, fresh, self._variances[step + 1])
 
     def _on_window(self, call: Call, latent: np.ndarray, top: int, left: int) -> np.ndarray:
         """With no fresh noise, which must be the same in all windows that share a cell."""
@@ -159,7 +173,8 @@ class WindowedSampler(Sampler):
         self._backend.run(Call(call.graph, inputs, call.output))
         return call.output.read()[0]
 
-    def _encoded(self, photo: np.ndarray, windows: Windows, latent: np.ndarray) -> np.ndarray:
+    def _encoded(self, photo: np.ndarray, canvas: Shape) -> np.ndarray:
+        latent = np.empty((self._channels, *canvas), np.float16)
         image = self._backend.buffer(self._backend.inputs["latent"]["image"])
         call = Call("latent", {"image": image}, self._backend.output("latent"))
 
@@ -168,7 +183,7 @@ class WindowedSampler(Sampler):
             self._backend.run(call)
             return call.output.read()[0]
 
-        for band, own in windows.blend(encode, self._channels):
+        for band, own in Windows(canvas, self._side, 0, None).blend(encode, self._channels):
             latent[:, band] = own
         return latent
 

@@ -131,7 +131,8 @@ def _resample(
     high = np.clip((corners_px.max(axis=0) // step + 3) * step, 0, sheet.size_px).astype(int)
     if (high <= low).any():
         return None
-    (left, top), (right, bottom) = low.tolist(), high.tolist()
+    left, top = low.tolist()
+    right, bottom = high.tolist()
     window = sheet.read(left, top, right, bottom, step)
     scale = np.array(window.shape[1::-1]) / (high - low)
     window_from_cell = (sheet_from_cell - np.outer(low, [0, 0, 1])) * scale[:, None] - [0, 0, 0.5]

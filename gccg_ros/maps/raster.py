@@ -41,7 +41,8 @@ class RasterSheet:
         self._from_lon_lat = _transformer(crs.to_wkt())
         self._pixel_from_crs = np.reshape(~transform, (3, 3))[:2]
         corners = np.array([transform @ (x, y) for x in (0, width) for y in (0, height)])
-        (left, bottom), (right, top) = corners.min(axis=0), corners.max(axis=0)
+        left, bottom = corners.min(axis=0)
+        right, top = corners.max(axis=0)
         self.bounds_deg = self._from_lon_lat.transform_bounds(
             left, bottom, right, top, direction="INVERSE"
         )
@@ -73,7 +74,9 @@ class RasterSheet:
 
 def _placement(dataset: Any) -> tuple[CRS | None, rasterio.Affine]:
     """GDAL reads a world file by itself, but not the .prj that goes with it."""
-    (points, points_crs), crs, transform = dataset.gcps, dataset.crs, dataset.transform
+    points, points_crs = dataset.gcps
+    crs = dataset.crs
+    transform = dataset.transform
     if transform.is_identity and len(points) >= 3:
         crs, transform = points_crs, rasterio.transform.from_gcps(points)
     beside = (Path(dataset.name).with_suffix(suffix) for suffix in (".prj", ".PRJ"))

@@ -119,7 +119,9 @@ def correlate(
 def _with_turned_edges(features: np.ndarray, turned_from_grid: np.ndarray) -> list[np.ndarray]:
     """The edges' directions turn with the template, by twice its angle."""
     channels, twice_rad = list(features), 2 * rigid.yaw_of(turned_from_grid)
-    (x, y), cos, sin = channels[CHANNELS["edges"]], math.cos(twice_rad), math.sin(twice_rad)
+    x, y = channels[CHANNELS["edges"]]
+    cos = math.cos(twice_rad)
+    sin = math.sin(twice_rad)
     channels[CHANNELS["edges"]] = (
         cv2.addWeighted(x, cos, y, sin, 0),
         cv2.addWeighted(y, cos, x, -sin, 0),

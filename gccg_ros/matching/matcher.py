@@ -83,10 +83,8 @@ class Matcher:
 
         @functools.cache
         def stretch_lead() -> float:
-            pose, forward = (
-                match.modes[0].map_from_base,
-                (base_from_odom @ conditions.odom_from_grid)[:2, 0],
-            )
+            pose = match.modes[0].map_from_base
+            forward = (base_from_odom @ conditions.odom_from_grid)[:2, 0]
             surfaces = [
                 next(correlate(half, window_at, Search(pose, yaw_rad=0)))
                 for half in template.halves(forward)

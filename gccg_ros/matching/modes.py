@@ -130,10 +130,8 @@ def _refined(
     own = surfaces[peak[0]]
     spread = spreads[peak[0] - index + 1] / max(height, 1) + _shoulders(own, cell, deviation)
     covariance[:2, :2] += spread * CELL_M**2
-    to_base, share = (
-        rigid.from_planar(0, 0, -yaw_rad)[:3, :3],
-        own.map_share[tuple(cell - own.corner)],
-    )
+    to_base = rigid.from_planar(0, 0, -yaw_rad)[:3, :3]
+    share = own.map_share[tuple(cell - own.corner)]
     return Mode(
         rigid.from_planar(x_m, y_m, yaw_rad),
         to_base @ covariance @ to_base.T,
@@ -182,10 +180,8 @@ def lead_at(surface: Surface, map_from_base: np.ndarray) -> float:
     rows, columns = np.indices(surface.scores.shape)
     row, column = -map_from_base[:2, 3] / CELL_M - surface.corner
     apart_m, scored = np.hypot(rows - row, columns - column) * CELL_M, np.isfinite(surface.scores)
-    own, others = (
-        surface.scores[scored & (apart_m < _SAME_M)],
-        surface.scores[scored & (apart_m > _APART_M)],
-    )
+    own = surface.scores[scored & (apart_m < _SAME_M)]
+    others = surface.scores[scored & (apart_m > _APART_M)]
     if not len(own) or len(others) < _MIN_CELLS or not others.std() > 0:
         return -np.inf
     return float((own.max() - others.max()) / surface.scores[scored].std())

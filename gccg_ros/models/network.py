@@ -87,10 +87,8 @@ class OverheadNetwork(DiffusionNetwork):
         return backbone.advance(latent, prediction, weights)
 
     def graphs(self, manifest: Manifest) -> dict[str, Graph]:
-        size_px, latent = (
-            manifest.layout.grid.size_px,
-            torch.zeros(1, *manifest.diffusion.latent_shape),
-        )
+        size_px = manifest.layout.grid.size_px
+        latent = torch.zeros(1, *manifest.diffusion.latent_shape)
         shapes = backbone.skip_shapes(self.unet, latent.shape[2])
         layers = torch.zeros(1, size_px, size_px, len(manifest.channels), dtype=torch.uint8)
         text = {} if self.caption is None else {"prompt": torch.zeros(self.caption.empty.shape)}
@@ -115,7 +113,8 @@ class OverheadNetwork(DiffusionNetwork):
 
     def _predict(self, latent: Tensor, time: Tensor, hint: Tensor, skips: list[Tensor]) -> Tensor:
         """For a batch of hints. The other inputs have the same batch, or a batch of one."""
-        (unet_time, control_time), tokens = time.chunk(2, dim=1), self._tokens(len(hint))
+        unet_time, control_time = time.chunk(2, dim=1)
+        tokens = self._tokens(len(hint))
         hidden = self.controlnet.conv_in(latent) + hint
         control = backbone.encode(self.controlnet, hidden, control_time, tokens)
         skips = backbone.controlled(skips, self.controlnet, control)

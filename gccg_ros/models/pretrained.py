@@ -68,10 +68,8 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        pixels, model = (
-            pixel_values(images, self._size_px, CLIP if self._clip else IMAGENET),
-            self._model,
-        )
+        pixels = pixel_values(images, self._size_px, CLIP if self._clip else IMAGENET)
+        model = self._model
         if self._clip:
             return model.visual_projection(model.vision_model(pixels).pooler_output).cpu().numpy()
         return model(pixels).pooler_output.flatten(1).cpu().numpy()

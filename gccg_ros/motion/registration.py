@@ -114,11 +114,9 @@ def _voxel_means(points_m: np.ndarray) -> np.ndarray:
     voxels = np.empty(count, np.int32)
     for i in range(count):
         x_m, y_m, z_m = points_m[0, i], points_m[1, i], points_m[2, i]
-        x, y, z = (
-            np.int32(x_m * _PER_VOXEL + np.float32(side // 2)),
-            np.int32(y_m * _PER_VOXEL + np.float32(side // 2)),
-            np.int32(z_m * _PER_VOXEL + np.float32(side // 2)),
-        )
+        x = np.int32(x_m * _PER_VOXEL + np.float32(side // 2))
+        y = np.int32(y_m * _PER_VOXEL + np.float32(side // 2))
+        z = np.int32(z_m * _PER_VOXEL + np.float32(side // 2))
         near = x_m * x_m + y_m * y_m + z_m * z_m < np.float32(_MAX_RANGE_M**2)
         voxels[i] = (x * side + y) * side + z if near else -1
     # Each column of voxels has a chain of those in it that hold returns.
@@ -156,14 +154,10 @@ def _upright_columns(points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             centre_x, centre_y = int(row) + 0.5 - _COLUMNS / 2, int(column) + 0.5 - _COLUMNS / 2
             turn = (centre_x * y_m - centre_y * x_m) / (centre_x * x_m + centre_y * y_m)
             tops[cell] = i if z_m > extremes[cell, 0] else tops[cell]
-            extremes[cell, 0], extremes[cell, 1] = (
-                max(extremes[cell, 0], z_m),
-                max(extremes[cell, 1], -z_m),
-            )
-            extremes[cell, 2], extremes[cell, 3] = (
-                max(extremes[cell, 2], turn),
-                max(extremes[cell, 3], -turn),
-            )
+            extremes[cell, 0] = max(extremes[cell, 0], z_m)
+            extremes[cell, 1] = max(extremes[cell, 1], -z_m)
+            extremes[cell, 2] = max(extremes[cell, 2], turn)
+            extremes[cell, 3] = max(extremes[cell, 3], -turn)
     upright = np.flatnonzero(extremes[:, 0] + extremes[:, 1] > _COLUMN_HEIGHT_M)
     wide = extremes[upright, 2] + extremes[upright, 3] > _MIN_WIDTH_RAD
     return points_m[:, tops[upright]], wide

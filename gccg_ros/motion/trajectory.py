@@ -42,10 +42,12 @@ class Odometry:
     """Whether a sensor measured the last step."""
     crab_rad: float = 0.0
     """By how much the sensors seem to be turned on the base frame."""
+    epoch: str = ""
+    """Names this `odom`. A recording or a node that starts again begins another."""
 
     def lines_up_with(self, other: "Odometry") -> bool:
-        """Whether what was seen at one pose still holds at the other, in the same `odom`."""
-        return abs(self.slip_m - other.slip_m) <= MAX_SLIP_M
+        """Whether what was seen at one pose still holds at the other."""
+        return self.epoch == other.epoch and abs(self.slip_m - other.slip_m) <= MAX_SLIP_M
 
     def since(self, earlier: "Odometry") -> tuple[np.ndarray, np.ndarray]:
         """Planar `earlier_from_now`, and its covariance about the base frame now."""

@@ -39,7 +39,8 @@ class FixOutputs:
     def publish(self, fix: Fix, frame: LocalFrame, base_frame: str) -> None:
         """Call it for every frame. Only an accepted fix reaches `pose`."""
         map_frame, stamp_ns = self._settings.map_frame, fix.stamp_ns
-        (map_from_base, covariance), head = fix.in_frame(frame), wire.header(stamp_ns, map_frame)
+        map_from_base, covariance = fix.in_frame(frame)
+        head = wire.header(stamp_ns, map_frame)
         parts = (map_from_base, covariance), (fix.twist, fix.twist_covariance)
         odometry = frame_messages.odometry_message("", stamp_ns, (map_frame, base_frame), *parts)
         self._odometry.publish(odometry.data)
@@ -66,10 +67,8 @@ class FixOutputs:
         except FrameError as error:
             self.problem = f"{error} Without odometry, set the synchronizer's publish_odometry."
             return
-        self.problem, map_from_odom = (
-            "",
-            map_from_base @ rigid.inverse(rigid.planar(odom_from_base)),
-        )
+        self.problem = ""
+        map_from_odom = map_from_base @ rigid.inverse(rigid.planar(odom_from_base))
         head = wire.header(stamp_ns + round(settings.tf_tolerance_s * 1e9), settings.map_frame)
         transform = wire.transform_message(head, settings.odom_frame, map_from_odom)
         self._tf.publish(TFMessage(transforms=[transform]))

@@ -5,11 +5,10 @@ import dataclasses
 from nav_msgs.msg import MapMetaData
 from sensor_msgs.msg import Image, PointCloud2
 
-from gccg_ros.errors import FrameError
 from gccg_ros.generation.generator import Generator
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
-from gccg_ros.nodes.handover import Handover
+from gccg_ros.nodes.handover import Handover, keeping_the_survey
 from gccg_ros.nodes.settings import GeneratorSettings
 from gccg_ros.nodes.stage_link import StageInput, StageOutput
 from gccg_ros.surveyor import Observation
@@ -25,24 +24,20 @@ class GeneratorNode(BaseNode[GeneratorSettings]):
         self._cloud = self.create_publisher(PointCloud2, "overhead/cloud", 2)
         self._grid = self.create_publisher(MapMetaData, "overhead/grid", wire.LATCHED)
         self._grid.publish(wire.grid_message(self._generator.manifest.layout.grid))
-        self.input = StageInput(self, "conditions", self._generate)
+        self.input = StageInput(self, "conditions", Observation, self._generate, keeping_the_survey)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.input.inspect()
         backend = self._generator.backend
-        return {
-            "backend": f"{backend.name}, {backend.device}, {backend.precision}",
-            **values,
-        }, problems
+        running = f"{backend.name}, {backend.device}, {backend.precision}"
+        return {"backend": running, **values}, problems
 
     def close(self) -> None:
         self.input.close()
         super().close()
 
-    def _generate(self, handover: Handover) -> None:
-        if not isinstance(handover.observation, Observation):
-            raise FrameError("conditions does not carry a synchronizer's layers. Remap it.")
-        overhead = self._generator.generate(handover.observation.conditions)
+    def _generate(self, handover: Handover[Observation]) -> None:
+        overhead = self._generator.generate(handover.update.conditions)
         head = wire.header(overhead.stamp_ns, handover.grid_frame)
         if self.input.is_obsolete(handover):
             return

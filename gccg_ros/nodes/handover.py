@@ -1,9 +1,10 @@
 """All that one node hands to the next for a frame, and its bytes. This module needs no ROS."""
 
+import dataclasses
 import io
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import lz4.frame
 import numpy as np
@@ -16,21 +17,36 @@ from gccg_ros.surveyor import MotionUpdate, Observation
 
 FORMAT = "gccg_ros handover 2"
 _MAX_BYTES = 1 << 28
-_PLAIN = ("epoch", "lit", "calibration_bad", "began_ns", "checksum")
+_PLAIN = ("lit", "calibration_bad", "began_ns", "checksum")
+U = TypeVar("U", bound=MotionUpdate)
 
 
 @dataclass(frozen=True)
-class Handover:
+class Handover(Generic[U]):
     base_frame: str
     grid_frame: str
-    observation: MotionUpdate
-    """An `Observation`, except on `conditions/motion`."""
+    update: U
+    """A whole `Observation`, except on `conditions/motion`."""
     overhead: Overhead | None = None
+
+
+def keeping_the_survey(
+    dropped: Handover[Observation], newest: Handover[Observation]
+) -> Handover[Observation]:
+    """Only some frames carry the survey, so one that is dropped passes it on.
+
+    The survey then counts as the newest frame's, which is true only if nothing slipped between.
+    """
+    old, new = dropped.update.odometry, newest.update.odometry
+    if newest.update.survey or (old.epoch, old.slip_m) != (new.epoch, new.slip_m):
+        return newest
+    update = dataclasses.replace(newest.update, survey=dropped.update.survey)
+    return dataclasses.replace(newest, update=update)
 
 
 def pack(handover: Handover) -> bytes:
     """One LZ4 frame: a line of JSON, then the uint8 arrays that it describes."""
-    observation, overhead = handover.observation, handover.overhead
+    observation, overhead = handover.update, handover.overhead
     patches, scans = [], 0
     if isinstance(observation, Observation):
         patches = [patch for patch in (observation.conditions, observation.survey) if patch]
@@ -77,10 +93,8 @@ def _read(stream: io.BytesIO) -> Handover:
     values = description["odometry"]
     matrices = {name: np.array(values[name], float) for name in ("odom_from_base", "covariance")}
     plain = dict(zip(_PLAIN, description["plain"], strict=True))
-    plain["odometry"], (base_frame, grid_frame) = (
-        Odometry(**values | matrices),
-        description["frames"],
-    )
+    plain["odometry"] = Odometry(**values | matrices)
+    base_frame, grid_frame = description["frames"]
     if not (patches := [patch(*each) for each in description["patches"]]):
         return Handover(base_frame, grid_frame, MotionUpdate(**plain))
     conditions, survey = patches[0], next(iter(patches[1:]), None)

@@ -9,14 +9,14 @@ from gccg_ros.maps.open_map import open_map
 from gccg_ros.matching.matcher import Matcher
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.fix_outputs import FixOutputs
-from gccg_ros.nodes.handover import Handover
+from gccg_ros.nodes.handover import Handover, keeping_the_survey
 from gccg_ros.nodes.health import Fault
 from gccg_ros.nodes.map_outputs import MapOutputs
 from gccg_ros.nodes.settings import LocalizerSettings
 from gccg_ros.nodes.stage_link import StageInput
 from gccg_ros.nodes.start_inputs import StartInputs
 from gccg_ros.nodes.transform_listener import TransformListener
-from gccg_ros.surveyor import Observation
+from gccg_ros.surveyor import MotionUpdate, Observation
 
 _FIRST_SEARCH_M = 100.0
 """A pose that has not been found within this way counts as lost."""
@@ -34,8 +34,10 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         transforms = TransformListener(self)
         self._outputs, self._map = FixOutputs(self, transforms), MapOutputs(self, transforms)
         self._starts = StartInputs(self, self._localizer, self._map, transforms)
-        self.input = StageInput(self, "overhead/layers", self._offer)
-        self.motion = StageInput(self, "conditions/motion", self._locate)
+        self.input = StageInput(
+            self, "overhead/layers", Observation, self._offer, keeping_the_survey
+        )
+        self.motion = StageInput(self, "conditions/motion", MotionUpdate, self._locate)
 
     def inspect(self) -> tuple[dict[str, object], list[str]]:
         values, problems = self.motion.inspect()
@@ -60,15 +62,15 @@ class LocalizerNode(BaseNode[LocalizerSettings]):
         self.motion.close()
         super().close()
 
-    def _offer(self, handover: Handover) -> None:
-        if handover.overhead is None or not isinstance(handover.observation, Observation):
+    def _offer(self, handover: Handover[Observation]) -> None:
+        if handover.overhead is None:
             raise FrameError("overhead/layers does not come from a generator. Remap it.")
-        self._localizer.offer(handover.observation, handover.overhead)
+        self._localizer.offer(handover.update, handover.overhead)
 
-    def _locate(self, handover: Handover) -> None:
+    def _locate(self, handover: Handover[MotionUpdate]) -> None:
         try:
             self._starts.base_frame = handover.base_frame
-            self._last = fix = self._localizer.follow(handover.observation)
+            self._last = fix = self._localizer.follow(handover.update)
             if fix is not None and self._map.frame and not self.motion.is_obsolete(handover):
                 self._outputs.publish(fix, self._map.frame, handover.base_frame)
                 self._map.vehicle, counts = fix.pose, self.health.counts

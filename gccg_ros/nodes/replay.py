@@ -12,14 +12,14 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage
 
 from gccg_ros.errors import FrameError, GccgError
-from gccg_ros.geometry.geodesy import DEFAULT_OFFSET, GeoPose, parse_offset
+from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.nodes import wire
 from gccg_ros.nodes.base import BaseNode
 from gccg_ros.nodes.settings import ReplaySettings
 from gccg_ros.recordings.bag_topics import EARTH_FRAME
 from gccg_ros.recordings.frame_messages import TF_STATIC, Outgoing, frame_messages
 from gccg_ros.recordings.open_source import open_source
-from gccg_ros.recordings.track import Track
+from gccg_ros.recordings.source import prior_offset, truth_if_any
 from gccg_ros.sensors.messages import stamp_of
 from gccg_ros.settings import parse_frames
 
@@ -34,27 +34,21 @@ class ReplayNode(BaseNode[ReplaySettings]):
         if not settings.source:
             raise GccgError("Set the parameter `source` to a KITTI drive, a Ford log or a bag.")
         self._frames = parse_frames(settings.frames)
-        offset = "" if settings.prior_offset == "none" else settings.prior_offset
-        self._source = open_source(Path(settings.source), settings, offset not in ("", "auto"))
-        if offset == "auto":
-            offset = "" if self._source.has_gnss else DEFAULT_OFFSET
-        try:
-            self._truth = self._source.truth()
-        except GccgError as error:
-            if offset:
-                raise
-            self.get_logger().warning(f"Replaying without ground_truth. {error}")
-            self._truth = Track([])
-        if offset and not len(self._truth):
-            if settings.prior_offset != "auto":
+        asked = "" if settings.prior_offset in ("auto", "none") else settings.prior_offset
+        self._source = open_source(Path(settings.source), settings, bool(asked))
+        self._offset = None
+        if asked or settings.prior_offset == "auto":
+            self._offset = prior_offset(self._source, asked, "prior_offset")
+        warn = self.get_logger().warning
+        self._truth = self._source.truth() if self._offset else truth_if_any(self._source, warn)
+        if not len(self._truth):
+            if asked:
                 raise GccgError(
                     "The source has no true pose to start from. Give the localizer `start`."
                 )
-            offset = ""
+            self._offset = None
         self._mounts: dict[str, Any] = {}
-        self._offset = None
-        if offset:
-            self._offset = parse_offset(offset, "prior_offset")
+        if self._offset:
             self._start = self.create_publisher(
                 PoseWithCovarianceStamped, "initialpose", wire.LATCHED
             )

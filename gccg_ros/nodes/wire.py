@@ -67,11 +67,9 @@ def ground_cloud(
         for column, name in enumerate(("x", "y", "z", "rgb"))
     ]
     message = PointCloud2(header=head, height=1, width=len(points), fields=fields, is_dense=True)
-    message.point_step, message.row_step, message.data = (
-        16,
-        points.nbytes,
-        payload(points.tobytes()),
-    )
+    message.point_step = 16
+    message.row_step = points.nbytes
+    message.data = payload(points.tobytes())
     return message
 
 

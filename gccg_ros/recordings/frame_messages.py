@@ -111,10 +111,8 @@ def spatial_covariance(planar: np.ndarray) -> np.ndarray:
 
 def _ego_motion(frame: Frame) -> Iterator[Outgoing]:
     if frame.odom_from_base is not None and frame.odometry_sigma is not None:
-        pose, twist = (
-            (frame.odom_from_base, np.zeros((3, 3))),
-            (np.zeros(3), np.diag(frame.odometry_sigma**2)),
-        )
+        pose = (frame.odom_from_base, np.zeros((3, 3)))
+        twist = (np.zeros(3), np.diag(frame.odometry_sigma**2))
         yield odometry_message("odometry", frame.stamp_ns, ("odom", "base_link"), pose, twist)
     if frame.gyro is not None:
         absent, level = np.array([-1.0, *[0] * 8]), _new("geometry_msgs/msg/Quaternion", 0, 0, 0, 1)

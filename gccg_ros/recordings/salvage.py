@@ -72,7 +72,8 @@ class SalvagedFile:
 def _ros1(file: BinaryIO, connections: dict[int, tuple[str, str]]) -> Iterator[Record]:
     while _remaining(file):
         header = Header.read(file)
-        (size,), operation = struct.unpack("<I", file.read(4)), header.get_uint8("op")
+        (size,) = struct.unpack("<I", file.read(4))
+        operation = header.get_uint8("op")
         if operation == 5 and not size:  # An open chunk, whose records follow as they came.
             if (compression := header.get_string("compression")) != "none":
                 yield from _ros1(io.BytesIO(_UNPACK[compression](file.read())), connections)

@@ -1,17 +1,20 @@
 """What every recording offers."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
 from gccg_ros.ahead import ahead
-from gccg_ros.errors import FrameError
+from gccg_ros.errors import FrameError, GccgError
 from gccg_ros.geometry.geodesy import GeoPose
 from gccg_ros.recordings.track import Track
 from gccg_ros.sensors.frame import Frame
+from gccg_ros.settings import parse_numbers
 
 ALL_FRAMES = range(10**10)
+DEFAULT_OFFSET = "10,-10,5"
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,23 @@ class Source(Protocol):
 
     def tile_centres(self) -> Mapping[str, GeoPose]:
         """Where this drive's tiles in the KITTI cross-view benchmark lie."""
+
+
+def truth_if_any(source: Source, warn: Callable[[str], object]) -> Track:
+    """Empty if the source has none, or leaves open which it is."""
+    try:
+        return source.truth()
+    except GccgError as error:
+        warn(f"Going on without true poses. {error}")
+        return Track([])
+
+
+def prior_offset(source: Source, text: str, what: str) -> tuple[float, float, float] | None:
+    """The error of a start from the truth, for `GeoPose.offset`.
+
+    Unless `text` asks for one, a source with GNSS gets no such start.
+    """
+    if not text and source.has_gnss:
+        return None
+    east_m, north_m, yaw_deg = parse_numbers(text or DEFAULT_OFFSET, what, "EAST_M,NORTH_M,YAW_DEG")
+    return east_m, north_m, math.radians(yaw_deg)

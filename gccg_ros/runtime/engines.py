@@ -59,10 +59,8 @@ def cached_engine(
     plan = engine_path.read_bytes()
     try:
         record = json.loads(record_path.read_text())
-        built_for, intact = (
-            record["built_for"],
-            record["sha256"] == hashlib.sha256(plan).hexdigest(),
-        )
+        built_for = record["built_for"]
+        intact = record["sha256"] == hashlib.sha256(plan).hexdigest()
     except (ValueError, KeyError, TypeError):
         built_for, intact = "an unknown machine", False
     if built_for != wanted or not intact:

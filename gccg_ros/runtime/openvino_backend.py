@@ -47,6 +47,7 @@ class OpenVinoBackend:
             }
             self._compile[graph] = functools.partial(_compiled, core, path, model_hash, options)
         self._requests: dict[str, Any] = {}
+        self._ran: set[str] = set()
         self._recorded: set[str] = set()
         models = {graph: self._request(graph).get_compiled_model() for graph in graphs}
         self._outputs = {graph: _type_of(model.output()) for graph, model in models.items()}
@@ -64,20 +65,22 @@ class OpenVinoBackend:
 
     def run(self, call: Call) -> None:
         request = self._request(call.graph)
+        self._ran.add(call.graph)
         for name in self.inputs[call.graph]:
             request.set_tensor(name, call.inputs[name].tensor)
         request.set_output_tensor(call.output.tensor)
         request.infer(share_outputs=True)
 
     def record(self, calls: Sequence[Call]) -> Callable[[], object]:
-        """Graphs that served only the start give their memory back, until they are run again."""
+        """A graph that has run and is not recorded served only the start. Its memory is freed."""
 
         def run_all() -> None:
             for call in calls:
                 self.run(call)
 
         self._recorded |= {call.graph for call in calls}
-        self._requests = {graph: self._request(graph) for graph in self._recorded}
+        for graph in self._ran - self._recorded:
+            self._requests.pop(graph, None)
         return run_all
 
     def _request(self, graph: str) -> Any:

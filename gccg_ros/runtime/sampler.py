@@ -48,8 +48,9 @@ class Sampler:
         text = {} if prompt is None else {"prompt": self._filled("time", "prompt", prompt)}
         latents = [backend.output("step") for _ in range(2)]
         skips = [backend.output("encoder") for _ in range(2 * ("skips" in takes))]
-        timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
-        steps = zip(timesteps, step_weights(diffusion, share), strict=True)
+        self._timesteps = sampling_timesteps(diffusion.steps, share, diffusion.spacing)
+        self._weights = step_weights(diffusion, share)
+        steps = zip(self._timesteps, self._weights, strict=True)
         for step, (timestep, weights) in enumerate(steps):
             time = self._now(
                 "time", {"timestep": self._filled("time", "timestep", timestep)} | text

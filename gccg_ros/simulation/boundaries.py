@@ -32,7 +32,8 @@ def add_boundaries(
 def _add_one(rng: np.random.Generator, relief: Relief, lines: np.ndarray) -> None:
     """`lines` is (N, 2, 2) in cells: for each metre, a point of the route and of the boundary."""
     corner = np.maximum(lines.min(axis=(0, 1)).astype(int) - 16, 0)
-    (left, top), (right, bottom) = corner, lines.max(axis=(0, 1)).astype(int) + 16
+    left, top = corner
+    right, bottom = lines.max(axis=(0, 1)).astype(int) + 16
     window = np.s_[top:bottom, left:right]
     solid_m, kind, low_m, high_m = (
         each[window]

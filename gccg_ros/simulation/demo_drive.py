@@ -27,10 +27,8 @@ _START = np.datetime64("2024-05-01T12:00:00", "ns")
 
 
 def demo_place() -> Place:
-    labels, photo = (
-        json.loads((_FOLDER / "labels.json").read_text()),
-        files.read_rgb(_FOLDER / "photo.jpg"),
-    )
+    labels = json.loads((_FOLDER / "labels.json").read_text())
+    photo = files.read_rgb(_FOLDER / "photo.jpg")
     heights_m = np.zeros(photo.shape[:2], np.uint8)
     for building in labels["buildings"]:
         cv2.fillPoly(heights_m, [np.array(building["outline_px"], np.int32)], building["height_m"])

@@ -95,9 +95,7 @@ def _nearest_pixels(image: np.ndarray, u_px: np.ndarray, v_px: np.ndarray) -> np
         + (u_px + np.float32(0.5)).astype(np.uint32)
     ) * np.uint32(3)
     for i, first in enumerate(firsts):
-        rgb[i, 0], rgb[i, 1], rgb[i, 2] = (
-            values[first],
-            values[first + np.uint32(1)],
-            values[first + np.uint32(2)],
-        )
+        rgb[i, 0] = values[first]
+        rgb[i, 1] = values[first + np.uint32(1)]
+        rgb[i, 2] = values[first + np.uint32(2)]
     return rgb

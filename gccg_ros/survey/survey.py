@@ -56,10 +56,8 @@ class Survey:
     ) -> None:
         """`sweep` is deskewed, and `views` are by camera. The grid is on the ground."""
         moved_m, self.base_from_grid = self._follow(odometry), base_from_grid
-        self._stamp_ns, self._odom_from_grid = (
-            odometry.stamp_ns,
-            odometry.odom_from_base @ base_from_grid,
-        )
+        self._stamp_ns = odometry.stamp_ns
+        self._odom_from_grid = odometry.odom_from_base @ base_from_grid
         window_from_odom = rigid.from_planar(*-self._cells.corner * cells.CELL_M)
         window_from_grid = window_from_odom @ self._odom_from_grid
         points_m = rigid.apply(window_from_odom @ odometry.odom_from_base, sweep.points_base_m)

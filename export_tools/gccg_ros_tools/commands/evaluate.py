@@ -107,33 +107,33 @@ def _poses(arguments: argparse.Namespace) -> dict[str, Any]:
 
     if arguments.list and not arguments.single_frame:
         raise GccgError("A split list names single frames. Add --single-frame.")
-    settings, frames = (
-        options.settings_from(arguments, RunSettings()),
-        parse_frames(arguments.frames),
-    )
+    settings = options.settings_from(arguments, RunSettings())
+    frames = parse_frames(arguments.frames)
     pipeline = Pipeline(settings)
     matchers = poses.matchers_for(pipeline, arguments.queries)
+
+    def setup(path: Path) -> poses.Setup:
+        source = open_source(path, settings)
+        imagery = open_map(settings.map, source.tile_centres)
+        return poses.Setup(pipeline, matchers, source, frames, imagery)
+
+    columns = scores.ERROR_COLUMNS | scores.BIAS_COLUMNS
+    if not arguments.single_frame:
+        results = poses.evaluate_tracking(setup(arguments.source), arguments.starts, arguments.away)
+        print(f"Frames left out for want of a true pose: {results['frames_without_truth']}.\n")
+        scores.print_tables(results["rows"], columns, scores.RECALL_COLUMNS, scores.TRUST_COLUMNS)
+        return results
     drives: dict[Path, Any] = {arguments.source: None}
     if arguments.list:
         drives = by_source(arguments.source, read_split_list(arguments.list))
     errors = defaultdict(list)
     for path, listed in drives.items():
-        source = open_source(path, settings)
-        setup = pipeline, matchers, source, frames, open_map(settings.map, source.tile_centres)
-        if not arguments.single_frame:
-            results = poses.evaluate_tracking(*setup, arguments.starts, arguments.away)
-            print(f"Frames left out for want of a true pose: {results['frames_without_truth']}.\n")
-            columns = scores.ERROR_COLUMNS | scores.BIAS_COLUMNS
-            scores.print_tables(
-                results["rows"], columns, scores.RECALL_COLUMNS, scores.TRUST_COLUMNS
-            )
-            return results
-        for name, error in poses.single_frame_errors(*setup, listed):
+        for name, error in poses.single_frame_errors(setup(path), listed):
             errors[name].append(error)
     if not errors:
         raise GccgError("No selected frame has a true pose to be scored against.")
     rows = {name: scores.summarise(each) for name, each in errors.items()}
-    scores.print_tables(rows, scores.ERROR_COLUMNS | scores.BIAS_COLUMNS, scores.RECALL_COLUMNS)
+    scores.print_tables(rows, columns, scores.RECALL_COLUMNS)
     return {"rows": rows}
 
 

@@ -46,10 +46,8 @@ def evaluate(arguments: argparse.Namespace) -> dict[str, Any]:
     if grid and (grid.exists() or grid.suffix not in (".jpg", ".png")):
         raise GccgError(f"{grid} exists, or is no .jpg or .png. Choose another --grid.")
     settings = options.settings_from(arguments, ImaginerSettings())
-    imaginer, common = (
-        Imaginer(settings),
-        (arguments.scenes, arguments.limit, arguments.probe_steps),
-    )
+    imaginer = Imaginer(settings)
+    common = (arguments.scenes, arguments.limit, arguments.probe_steps)
     rows: dict[str, Any]
     if arguments.kind == "conditions":
         rows = condition_scores.evaluate_conditions(imaginer, *common, grid)
@@ -59,7 +57,6 @@ def evaluate(arguments: argparse.Namespace) -> dict[str, Any]:
         if arguments.beside:
             imaginers["Beside it"] = Imaginer(settings.updated({"model": arguments.beside}))
         rows = caption_scores.evaluate_captions(imaginers, *common, arguments.clip)
-        print(markdown("Images", rows, caption_scores.COLUMNS), caption_scores.FOOTNOTE, sep="\n\n")
     else:
         rows = road_experiment.evaluate_roads(imaginer, *common)
         print(markdown("Images", rows, road_experiment.COLUMNS))

@@ -87,9 +87,8 @@ def ablate(
         pictures = {variant.title: images.picture_of(generator, pairs)}
         coverage = generator.manifest.coverage()
         rows |= images.score_pictures(pictures, pairs, indices, coverage, networks)["tile"]
-    rows |= images.score_pictures(images.baselines(pairs), pairs, indices, coverage, networks)[
-        "tile"
-    ]
+    pictures = images.baselines(pairs)
+    rows |= images.score_pictures(pictures, pairs, indices, coverage, networks)["tile"]
     rows |= {f"{variant.title}, as published": variant.published for variant in VARIANTS.values()}
     kind = "simulated" if pairs.info.simulated else "recorded"
     budget = f"{settings.steps} steps" if settings.steps else f"{settings.epochs} epochs"

@@ -1,8 +1,8 @@
 """CRS-Diff's four scores of images from text. One whose network cannot be had is not computed."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,15 +12,14 @@ from gccg_ros.errors import GccgError
 from gccg_ros.imagine.imaginer import Imaginer
 from gccg_ros_tools.evaluation import inception, probes
 from gccg_ros_tools.evaluation.imagined_sets import generated, photographed, training_and_held_out
-from gccg_ros_tools.evaluation.network_scores import TorchMetric
+from gccg_ros_tools.evaluation.network_scores import Networks
+from gccg_ros_tools.evaluation.table import markdown
 from gccg_ros_tools.scenes.store import Example
 from gccg_ros_tools.training.clip import clip_inputs, load_clip
 
-_log = logging.getLogger(__name__)
 COLUMNS = {"inception": "Inception Score", "fid": "FID", "clip": "CLIP score"}
 COLUMNS |= {"imagenet_inception": "Inception Score*", "imagenet_fid": "FID*"}
 COLUMNS |= {"named": "Class named", "accuracy": "Accuracy on real images"}
-FOOTNOTE = f"* In {inception.WEIGHTS}, which is not the papers' network."
 _RIDGE = 30.0
 Scores = dict[str, float | None]
 
@@ -28,61 +27,64 @@ Scores = dict[str, float | None]
 def evaluate_captions(
     imaginers: Mapping[str, Imaginer], folder: Path, limit: int, probe_steps: int, clip: str
 ) -> dict[str, Scores]:
-    """A row for each model. As in the paper, its images come from the held-out captions."""
+    """Prints a row for each model. As in the paper, its images come from the held-out captions."""
     splits = [training_and_held_out(folder, each, least_training=0) for each in imaginers.values()]
     real, examples = (photographed(scenes, limit) for scenes in splits[0])
-    in_imagenet, rows = _imagenet_scorer(real, examples), {}
+    scorer, rows = _Scorer(real, examples, clip), {}
     for row, imaginer in imaginers.items():
         images = generated(imaginer, examples, ["caption"])
-        rows[row] = _papers_scores(images, examples, clip) | in_imagenet(images)
+        rows[row] = scorer.of_generated(images)
         rows[row]["accuracy"] = _accuracy(images, examples, examples, probe_steps)
     if real:
-        images = [example.image for example in real]
-        baseline = in_imagenet(None) | {"accuracy": _accuracy(images, real, examples, probe_steps)}
-        rows["As many real training images"] = baseline
+        accuracy = _accuracy([example.image for example in real], real, examples, probe_steps)
+        rows["As many real training images"] = scorer.of_real() | {"accuracy": accuracy}
     labels = [example.label for example in examples if example.label]
     commonest = max(map(labels.count, set(labels))) / len(labels) if labels else None
-    return rows | {"Always the commonest class": {"named": commonest, "accuracy": commonest}}
+    rows["Always the commonest class"] = {"named": commonest, "accuracy": commonest}
+    print(markdown("Images", rows, COLUMNS), scorer.notes(COLUMNS), sep="\n\n")
+    return rows
 
 
-def _papers_scores(images: Sequence[np.ndarray], examples: Sequence[Example], clip: str) -> Scores:
-    scores: Scores = dict.fromkeys(COLUMNS)
-    for name in ("inception", "fid"):
+class _Scorer(Networks):
+    """Holds images against the `held_out` scenes. `real` are as many of the training scenes."""
+
+    def __init__(self, real: Sequence[Example], held_out: Sequence[Example], clip: str) -> None:
+        super().__init__()
+        self._real, self._held_out, self._clip = real, held_out, None
         try:
-            metric = TorchMetric(name)
-        except (ImportError, OSError, RuntimeError) as error:
-            _log.info("%s: its network is not to be had (%s); install '.[metrics]'.", name, error)
-            continue
-        for image, example in zip(images, examples, strict=True):
-            metric.add(image, example.image)
-        scores[name] = metric.result()
-    try:
-        scores["clip"] = _clip_score(clip, images, examples)
-    except GccgError as error:
-        _log.info("clip: %s", str(error).partition("\n")[0])
-    return scores
+            self._clip = load_clip(clip)
+        except GccgError as error:
+            self.missing["clip"] = str(error).partition("\n")[0].rstrip(".")
+        self._of_real = self._features([example.image for example in real])
+        self._of_held_out = self._features([example.image for example in held_out])
 
+    def of_generated(self, images: Sequence[np.ndarray]) -> Scores:
+        """There is one image for each held-out scene."""
+        scores: Scores = dict.fromkeys(COLUMNS)
+        for name, metric in self.torch_metrics("inception", "fid").items():
+            for image, example in zip(images, self._held_out, strict=True):
+                metric.add(image, example.image)
+            scores[name] = metric.result()
+        if self._clip:
+            scores["clip"] = _clip_score(*self._clip, images, self._held_out)
+        features = self._features(images)
+        return scores | self._in_imagenet(features, features)
 
-def _imagenet_scorer(
-    real: Sequence[Example], held_out: Sequence[Example]
-) -> Callable[[Sequence[np.ndarray] | None], Scores]:
-    """Scores images that were made for the `held_out` scenes; or, given None, the real photos."""
-    try:
-        network = inception.Inception()
-    except OSError as error:
-        _log.info("%s cannot be downloaded (%s).", inception.WEIGHTS, error)
-        return lambda _: {}
-    taught, true = (np.array([network.features(e.image) for e in s]) for s in (real, held_out))
+    def of_real(self) -> Scores:
+        return self._in_imagenet(self._of_real, self._of_held_out)
 
-    def score(images: Sequence[np.ndarray] | None) -> Scores:
-        own = taught if images is None else np.array([network.features(each) for each in images])
+    def _features(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        return np.array([*map(self.inception.features, images)] if self.inception else [])
+
+    def _in_imagenet(self, features: np.ndarray, to_name: np.ndarray) -> Scores:
+        """`to_name` are the features that should show the held-out scenes' classes."""
+        if not self.inception:
+            return {}
         return {
-            "imagenet_inception": inception.inception_score(network.logits(own)),
-            "imagenet_fid": inception.frechet_distance(own, true),
-            "named": _share_named(taught, real, true if images is None else own, held_out),
+            "imagenet_inception": inception.inception_score(self.inception.logits(features)),
+            "imagenet_fid": inception.frechet_distance(features, self._of_held_out),
+            "named": _share_named(self._of_real, self._real, to_name, self._held_out),
         }
-
-    return score
 
 
 def _share_named(
@@ -101,9 +103,11 @@ def _share_named(
 
 
 @torch.no_grad()
-def _clip_score(name: str, images: Sequence[np.ndarray], examples: Sequence[Example]) -> float:
+def _clip_score(
+    model: Any, tokenizer: Any, images: Sequence[np.ndarray], examples: Sequence[Example]
+) -> float:
     """100 times the mean cosine of an image and its caption."""
-    (model, tokenizer), cosines = load_clip(name), []
+    cosines = []
     for image, example in zip(images, examples, strict=True):
         inputs = clip_inputs(model, tokenizer, example.captions[0], image)._asdict()
         output = model(**{key: tensor[None] for key, tensor in inputs.items()})

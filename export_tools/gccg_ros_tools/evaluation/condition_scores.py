@@ -35,7 +35,8 @@ def evaluate_conditions(
         examples = [examples[index] for index in spread_indices(len(examples), limit)]
         if len(examples) < 2 or not (own := reading(name, imaginer, real, examples, probe_steps)):
             continue
-        (measure, read, wanted), images = own, generated(imaginer, examples, [name])
+        measure, read, wanted = own
+        images = generated(imaginer, examples, [name])
         shown, score = read(images), _share_equal if wanted.dtype.kind in "iu" else _correlation
         orders = np.random.default_rng(0).permuted([range(len(images))] * _SHUFFLES, axis=1)
         shuffled = [score(shown[order], wanted) for order in orders]

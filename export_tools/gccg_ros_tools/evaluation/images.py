@@ -135,9 +135,7 @@ def evaluate_images(
         if region in results:
             print(markdown(title, results[region], pixel_columns), end="\n\n")
     print(markdown("Over the masked tile", results["tile"] | PAPER, COLUMNS), end="\n\n")
-    print("FID* is in timm/inception_v3.tv_in1k, which is not the papers' network.")
-    for name, reason in networks.missing.items():
-        print(f"{COLUMNS[name]} is not computed: {reason}.")
+    print(networks.notes(COLUMNS))
     facts = {
         "pairs": len(indices),
         "simulated": pairs.info.simulated,

@@ -19,10 +19,8 @@ def training_and_held_out(
     folder: Path, imaginer: Imaginer, least_training: int = 2
 ) -> tuple[SceneSet, SceneSet]:
     """Held out is the test split if there is one, else the validation split."""
-    training, held_out = (
-        SceneSet(folder, "train"),
-        SceneSet(folder, "test") or SceneSet(folder, "validation"),
-    )
+    training = SceneSet(folder, "train")
+    held_out = SceneSet(folder, "test") or SceneSet(folder, "validation")
     if len(training) < least_training or len(held_out) < 2:
         raise GccgError(
             f"{folder} needs training scenes, and test or validation ones. Prepare both."

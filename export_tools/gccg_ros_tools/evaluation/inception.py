@@ -19,16 +19,15 @@ from torch.nn.utils import fuse_conv_bn_weights
 from gccg_ros.models.pretrained import DEVICE, pixel_values
 from gccg_ros_tools.training.loop import has_bf16
 
-WEIGHTS = "timm/inception_v3.tv_in1k"
 _INPUT = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 _BLOCKS = ("5b", "5c", "5d", "6a", "6b", "6c", "6d", "6e", "7a", "7b", "7c")
 _HALVING = ("6a", "7a")
 
 
 class Inception:
-    def __init__(self) -> None:
+    def __init__(self, hub_name: str) -> None:
         self._dtype = torch.bfloat16 if has_bf16() else torch.float32
-        stored = load_file(hf_hub_download(WEIGHTS, "model.safetensors"), DEVICE)
+        stored = load_file(hf_hub_download(hub_name, "model.safetensors"), DEVICE)
         self._classifier, self._convolutions = (stored["fc.weight"], stored["fc.bias"]), {}
         for name in (key.removesuffix(".conv.weight") for key in stored if ".conv." in key):
             mean, variance, scale, shift = (

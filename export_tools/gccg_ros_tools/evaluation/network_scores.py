@@ -1,8 +1,9 @@
 """LPIPS, FID and Sim_s. Where a metric's own network cannot be had, it is not computed."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
 import numpy as np
@@ -10,6 +11,11 @@ import onnxruntime
 
 from gccg_ros.errors import GccgError
 
+if TYPE_CHECKING:
+    from gccg_ros_tools.evaluation.inception import Inception
+
+IMAGENET_WEIGHTS = "timm/inception_v3.tv_in1k"
+FOOTNOTE = f"* In {IMAGENET_WEIGHTS}, which is not the papers' network."
 _MIN_FID_IMAGES = 50
 
 
@@ -57,7 +63,7 @@ class TorchMetric:
 
 
 class ImageNetFid:
-    """FID in `inception.WEIGHTS`, which is not the papers' network."""
+    """FID in IMAGENET_WEIGHTS, which is not the papers' network."""
 
     def __init__(self, features: Callable[[np.ndarray], np.ndarray]) -> None:
         self._features = features
@@ -77,7 +83,6 @@ class ViewpointSimilarity:
 
     def __init__(self, safa: Path) -> None:
         """`safa` is an ONNX graph from (1, 3, height, width) RGB of 0 to 1, to a descriptor."""
-
         try:
             self._session = onnxruntime.InferenceSession(
                 str(safa), providers=["CPUExecutionProvider"]
@@ -101,31 +106,55 @@ class ViewpointSimilarity:
         return descriptor / max(float(np.linalg.norm(descriptor)), 1e-12)
 
 
-class NetworkMetrics:
-    """Makes fresh metrics, and says once why one is not to be had."""
+class Networks:
+    """Loads the scores' networks, and notes why one is not to be had."""
+
+    def __init__(self) -> None:
+        self.missing: dict[str, str] = {}
+
+    def torch_metrics(self, *names: str) -> dict[str, Metric]:
+        """Fresh ones."""
+        metrics: dict[str, Metric] = {}
+        for name in (name for name in names if name not in self.missing):
+            try:
+                metrics[name] = TorchMetric(name)
+            except (ImportError, OSError, RuntimeError) as error:
+                self.missing[name] = f"its network is not to be had ({error}); install '.[metrics]'"
+        return metrics
+
+    @functools.cached_property
+    def inception(self) -> "Inception | None":
+        from gccg_ros_tools.evaluation.inception import Inception
+
+        try:
+            return Inception(IMAGENET_WEIGHTS)
+        except OSError as error:
+            self.missing["imagenet_fid"] = f"its network cannot be downloaded ({error})"
+            return None
+
+    def notes(self, titles: Mapping[str, str]) -> str:
+        """For below a table with those column titles."""
+        lines = [f"{titles[name]} is not computed: {why}." for name, why in self.missing.items()]
+        return "\n".join([FOOTNOTE, *lines])
+
+
+class NetworkMetrics(Networks):
+    """Those of GCCG-RSI."""
 
     def __init__(self, safa: Path | None, count: int) -> None:
         """`count` is how many images each will be given."""
+        super().__init__()
         self._safa = safa
-        self.missing = {} if safa else {"sim_s": "it needs SAFA's weights, as --safa FILE.onnx"}
+        if not safa:
+            self.missing["sim_s"] = "it needs SAFA's weights, as --safa FILE.onnx"
         if count < _MIN_FID_IMAGES:
             self.missing["imagenet_fid"] = f"it needs {_MIN_FID_IMAGES} pairs or more"
 
     def new(self, generated: bool) -> dict[str, Metric]:
         """A baseline, which is not `generated`, is spared the second FID."""
-        metrics: dict[str, Metric] = (
-            {"sim_s": ViewpointSimilarity(self._safa)} if self._safa else {}
-        )
-        for name in {"lpips", "fid"} - self.missing.keys():
-            try:
-                metrics[name] = TorchMetric(name)
-            except (ImportError, OSError, RuntimeError) as error:
-                self.missing[name] = f"its network is not to be had ({error}); install '.[metrics]'"
-        if generated and "imagenet_fid" not in self.missing:
-            try:
-                from gccg_ros_tools.evaluation.inception import Inception
-
-                metrics["imagenet_fid"] = ImageNetFid(Inception().features)
-            except OSError as error:
-                self.missing["imagenet_fid"] = f"its network cannot be downloaded ({error})"
+        metrics = self.torch_metrics("lpips", "fid")
+        if self._safa:
+            metrics["sim_s"] = ViewpointSimilarity(self._safa)
+        if generated and "imagenet_fid" not in self.missing and self.inception:
+            metrics["imagenet_fid"] = ImageNetFid(self.inception.features)
         return metrics

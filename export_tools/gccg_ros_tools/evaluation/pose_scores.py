@@ -65,7 +65,8 @@ def pose_error(pose: GeoPose, truth: GeoPose, fix: Fix | None = None) -> PoseErr
     frame = LocalFrame(truth)
     estimate, true = frame.to_local(pose), frame.to_local(truth)
     error_m, relative = estimate[:2, 3], rigid.inverse(true) @ estimate
-    (east_m, north_m), (along_m, sideways_m) = error_m.tolist(), relative[:2, 3].tolist()
+    east_m, north_m = error_m.tolist()
+    along_m, sideways_m = relative[:2, 3].tolist()
     errors = east_m, north_m, along_m, sideways_m, float(np.degrees(rigid.yaw_of(relative)))
     if fix is None:
         return PoseError(*errors)

@@ -5,7 +5,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -22,7 +22,7 @@ from gccg_ros.maps.aerial_map import Imagery
 from gccg_ros.matching.map_features import MapFeatures
 from gccg_ros.matching.matcher import Matcher
 from gccg_ros.matching.search import Search
-from gccg_ros.pipeline import Pipeline, Result
+from gccg_ros.pipeline import Pipeline, PipelineSettings, Result
 from gccg_ros.recordings.source import Entry, Source
 from gccg_ros_tools.evaluation.pose_scores import PoseError, pose_error, summarise
 from gccg_ros_tools.pairs.benchmark import Row
@@ -32,12 +32,19 @@ _LAST_FRAMES = 20
 _BENCHMARK_REACH_M, _BENCHMARK_YAW_RAD = 20 * math.sqrt(2), math.radians(10)
 
 
+class Setup(NamedTuple):
+    pipeline: Pipeline
+    matchers: Mapping[str, Matcher]
+    """By their query."""
+    source: Source
+    frames: range
+    imagery: Imagery
+
+
 def random_start(rng: np.random.Generator, truth: GeoPose, settings: FusionSettings) -> GeoPose:
     """Uniform within the radius and the angle that the localizer is promised."""
-    radius_m, bearing_rad = (
-        settings.start_radius_m * math.sqrt(rng.random()),
-        rng.uniform(0, math.tau),
-    )
+    radius_m = settings.start_radius_m * math.sqrt(rng.random())
+    bearing_rad = rng.uniform(0, math.tau)
     turn_rad = math.radians(settings.start_yaw_deg) * rng.uniform(-1, 1)
     return truth.offset(
         radius_m * math.cos(bearing_rad), radius_m * math.sin(bearing_rad), turn_rad
@@ -77,16 +84,21 @@ def started(
     return localizer
 
 
-def evaluate_tracking(
-    pipeline: Pipeline,
-    matchers: Mapping[str, Matcher],
-    source: Source,
-    frames: range,
-    imagery: Imagery,
-    starts: int,
-    away_m: float,
-) -> dict[str, Any]:
+def _starts(
+    truth: GeoPose, settings: PipelineSettings, count: int, away_m: float
+) -> Iterator[GeoPose]:
+    for number in range(count):
+        start = random_start(np.random.default_rng([settings.seed, number]), truth, settings)
+        if away_m:
+            bearing_rad = truth.yaw_rad + math.tau * number / count
+            east_m, north_m = away_m * math.cos(bearing_rad), away_m * math.sin(bearing_rad)
+            start = truth.offset(east_m, north_m, start.yaw_rad - truth.yaw_rad)
+        yield start
+
+
+def evaluate_tracking(setup: Setup, starts: int, away_m: float) -> dict[str, Any]:
     """`away_m` moves every start that far off, further than the localizer is promised."""
+    pipeline, matchers, source, frames, imagery = setup
     truth, settings = source.truth(), pipeline.settings
     localizers: list[tuple[str, Localizer]] = []
     errors: dict[str, list[PoseError]] = defaultdict(list)
@@ -95,19 +107,11 @@ def evaluate_tracking(
         true_pose = truth.at(result.overhead.stamp_ns)
         without_truth += true_pose is None
         if true_pose is not None and not localizers:
-            for number in range(starts):
-                start = random_start(
-                    np.random.default_rng([settings.seed, number]), true_pose, settings
-                )
-                if away_m:
-                    bearing_rad = true_pose.yaw_rad + math.tau * number / starts
-                    turn_rad = start.yaw_rad - true_pose.yaw_rad
-                    start = true_pose.offset(
-                        away_m * math.cos(bearing_rad), away_m * math.sin(bearing_rad), turn_rad
-                    )
-                localizers += [
-                    (q, started(m, imagery, settings, start)) for q, m in matchers.items()
-                ]
+            localizers = [
+                (query, started(matcher, imagery, settings, start))
+                for start in _starts(true_pose, settings, starts, away_m)
+                for query, matcher in matchers.items()
+            ]
         for query, localizer in localizers:
             fix = localizer.locate(result.observation, result.overhead)
             if fix is not None and true_pose is not None:
@@ -126,23 +130,18 @@ def evaluate_tracking(
 
 
 def single_frame_errors(
-    pipeline: Pipeline,
-    matchers: Mapping[str, Matcher],
-    source: Source,
-    frames: range,
-    imagery: Imagery,
-    listed: Mapping[int, Row] | None,
+    setup: Setup, listed: Mapping[int, Row] | None
 ) -> Iterator[tuple[str, PoseError]]:
     """The benchmark's protocol: a fresh prior for each frame, its best pose, and no gate."""
+    pipeline, matchers, source, frames, imagery = setup
     truth, rng = source.truth(), np.random.default_rng(pipeline.settings.seed)
     for number, result in results(pipeline, source, frames, alone=True):
         stamp_ns = result.overhead.stamp_ns
         row = Row("", number, ()) if listed is None else listed.get(number, listed.get(stamp_ns))
         if row is None or (true_pose := truth.at(stamp_ns)) is None:
             continue
-        prior = dataclasses.replace(row, offsets=row.offsets or tuple(rng.uniform(-1, 1, 3))).prior(
-            true_pose
-        )
+        offsets = row.offsets or tuple(rng.uniform(-1, 1, 3))
+        prior = dataclasses.replace(row, offsets=offsets).prior(true_pose)
         for query, matcher in matchers.items():
             yield query, pose_error(_best_pose(matcher, imagery, result, prior), true_pose)
         if "projections" in matchers:

@@ -59,10 +59,8 @@ def fit(
 ) -> nn.Module:
     """`targets` has an entry for each image; where those are maps, they have the images' size."""
     torch.manual_seed(seed)
-    network, rng = (
-        build().to(DEVICE, memory_format=torch.channels_last),
-        np.random.default_rng(seed),
-    )
+    network = build().to(DEVICE, memory_format=torch.channels_last)
+    rng = np.random.default_rng(seed)
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in trange(steps, unit="step", leave=False, disable=None):

@@ -61,7 +61,8 @@ def describe(photo: np.ndarray) -> tuple[Tensor, Tensor]:
 def label(photo: np.ndarray, pixel_m: float, buildings: bool = True) -> np.ndarray:
     """Each pixel's class, from `geometry.land_cover`; but none is BUILDING without `buildings`."""
     coarse = at_labelled_scale(photo, pixel_m)
-    (rows, columns, _), step = coarse.shape, _WINDOW_PX - 2 * _MARGIN_PX
+    rows, columns, _ = coarse.shape
+    step = _WINDOW_PX - 2 * _MARGIN_PX
     margins = [(_MARGIN_PX, _MARGIN_PX + -side % TOKEN_PX) for side in (rows, columns)]
     padded = np.pad(coarse, [*margins, (0, 0)], "reflect")
     logits = np.zeros((*padded.shape[:2], LABELLED_CLASSES), np.float32)

@@ -15,16 +15,22 @@ CREDIT = (
     "jonathanventura/urban-tree-detection-data (CC BY 4.0)"
 )
 PIXEL_M = 0.6
-HELD_OUT = "claremont"
+_HELD_OUT = "claremont"
+
+
+@functools.cache
+def tiles(folder: Path, split: str) -> list[Path]:
+    """Each is named CITY_YEAR_NUMBER."""
+    paths = sorted(folder.glob("images/*.tif"))
+    return [path for path in paths if path.stem.startswith(_HELD_OUT) == (split == "validation")]
 
 
 def sites(folder: Path, split: str) -> list[Site]:
     """The world is of a tile's last year and the map of its first."""
     years = defaultdict(list)
-    for path in sorted(folder.glob("images/*.tif")):
+    for path in tiles(folder, split):
         city, _, number = path.stem.rsplit("_", 2)
-        if (city == HELD_OUT) == (split == "validation"):
-            years[city, number].append(path)
+        years[city, number].append(path)
     return [functools.partial(_place, own[-1], own[0]) for own in years.values() if len(own) > 1]
 
 

@@ -131,8 +131,7 @@ def _with_woods(photo: np.ndarray, bits: np.ndarray) -> np.ndarray:
 
 def _of_naip(rng: np.random.Generator, folder: Path) -> Iterator[Example]:
     """Infrared tells plants, and every tree has a point."""
-    paths = sorted((folder / "naip/images").glob("*.tif"))
-    paths = [path for path in paths if not path.name.startswith(naip.HELD_OUT)]
+    paths = naip.tiles(folder / "naip", "train")
     for index in rng.permutation(len(paths))[:250]:
         bands = labeller.at_labelled_scale(naip.read(paths[index]), naip.PIXEL_M)
         red, infrared = np.float32(bands[..., 0]), np.float32(bands[..., 3])

@@ -74,10 +74,8 @@ def simulate_pairs(rng: np.random.Generator, catalogue: Catalogue, info: PairsIn
     step_m = rng.uniform(1.0, 2.4) + 0.2 * len(rig.more_cameras_rad)
     drive = SimulatedDrive(rng, place, route_m, rig, step_m / PERIOD_S)
     surveyor = Surveyor(info.layout, SurveySettings(scans=scans), motion=_StatedMotion)
-    count, stride = (
-        int((Route(route_m).length_m - _AHEAD_M) / step_m),
-        round(_PAIR_SPACING_M / step_m),
-    )
+    count = int((Route(route_m).length_m - _AHEAD_M) / step_m)
+    stride = round(_PAIR_SPACING_M / step_m)
     wanted = range(int(rng.integers(2) * rng.integers(stride)), count, stride)
     pairs = []
     for number in range(wanted[-1] + 1):

@@ -36,7 +36,7 @@ class Photo:
         footprint, metadata = None, dict(self.metadata)
         if self.path.suffix.lower().startswith(".tif"):
             raster = read_raster(self.path)
-            image, footprint = raster.rgb(), raster.footprint
+            image, footprint = raster.on_black().rgb(), raster.footprint
         else:
             image = files.read_rgb(self.path)
         if self.box_px:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +16,11 @@ from gccg_ros_tools.scenes.crops import random_crop
 from gccg_ros_tools.scenes.store import Example
 
 _TARTU = {"lat_deg": 58.38, "lon_deg": 26.72}
-_HELD_OUT_TILE = 85
-"""Of UC Merced's hundred in a class. Tiles with near numbers tend to show one place."""
 
 
 def _from_uc_merced(rng: np.random.Generator, folder: Path, split: str, size_px: int) -> Example:
     """Turned and mirrored, because its tiles are few."""
-    paths = [
-        path
-        for path in _listed(folder, "Images/*/*.tif")
-        if (int(path.stem[-2:]) >= _HELD_OUT_TILE) == (split == "validation")
-    ]
+    paths = uc_merced.tiles(folder, split)
     path = paths[rng.integers(len(paths))]
     photo = np.rot90(read_rgb(path), int(rng.integers(4)))[:: rng.choice([1, -1])]
     crop = random_crop(rng, photo.shape, uc_merced.PIXEL_M, (45, 90), size_px)
@@ -36,13 +31,10 @@ def _from_uc_merced(rng: np.random.Generator, folder: Path, split: str, size_px:
 
 def _from_naip(rng: np.random.Generator, folder: Path, split: str, size_px: int) -> Example:
     """Its files tell the year, but neither the month nor the day."""
-    paths = [
-        path
-        for path in _listed(folder, "images/*.tif")
-        if path.stem.startswith(naip.HELD_OUT) == (split == "validation")
-    ]
+    paths = naip.tiles(folder, split)
     path = paths[rng.integers(len(paths))]
-    (city, year, _), raster = path.stem.rsplit("_", 2), read_raster(path)
+    city, year, _ = path.stem.rsplit("_", 2)
+    raster = read_raster(path)
     photo, place = raster.rgb(), raster.footprint.metadata(raster.shape) if raster.footprint else {}
     crop = random_crop(rng, photo.shape, naip.PIXEL_M, (70, 160), size_px)
     metadata = place | {"year": int(year), "gsd_m": crop.gsd_m}
@@ -61,22 +53,30 @@ def _from_tartu(rng: np.random.Generator, folder: Path, split: str, size_px: int
     return Example(crop.name("tartu"), crop.of(photo), captions.SPRING, "spring", scene)
 
 
-_Cut = Callable[[np.random.Generator, Path, str, int], Example]
-_SETS: dict[str, tuple[_Cut, float, str, str]] = {
-    "pardubice": (mapped_town.cut_scene, 0.34, pardubice.CREDIT, "labels/pardubice.json"),
-    "uc_merced": (_from_uc_merced, 0.47, uc_merced.CREDIT, "Images/*/*.tif"),
-    "naip": (_from_naip, 0.15, naip.CREDIT, "csv/*.csv"),
-    "tartu": (_from_tartu, 0.04, tartu.CREDIT, "images/train_tile_*.jpg"),
+class _Set(NamedTuple):
+    cut: Callable[[np.random.Generator, Path, str, int], Example]
+    share: float
+    """Of all scenes."""
+    credit: str
+    files: str
+    """A pattern by which its folder is known."""
+
+
+_SETS = {
+    "pardubice": _Set(mapped_town.cut_scene, 0.34, pardubice.CREDIT, "labels/pardubice.json"),
+    "uc_merced": _Set(_from_uc_merced, 0.47, uc_merced.CREDIT, "Images/*/*.tif"),
+    "naip": _Set(_from_naip, 0.15, naip.CREDIT, "csv/*.csv"),
+    "tartu": _Set(_from_tartu, 0.04, tartu.CREDIT, "images/train_tile_*.jpg"),
 }
-"""By folder: what cuts a scene, the share of the scenes, the credit, and files that it has."""
+"""By their folders' names."""
 
 
 def sets_in(folder: Path) -> list[str]:
-    return [name for name, (*_, pattern) in _SETS.items() if _listed(folder / name, pattern)]
+    return [name for name, each in _SETS.items() if any((folder / name).glob(each.files))]
 
 
 def credits(folder: Path) -> tuple[str, ...]:
-    return (*(_SETS[name][2] for name in sets_in(folder)), clouds.CREDIT)
+    return (*(_SETS[name].credit for name in sets_in(folder)), clouds.CREDIT)
 
 
 def extractors(folder: Path) -> dict[str, str]:
@@ -87,14 +87,9 @@ def cut_scenes(
     folder: Path, split: str, size_px: int, seed: tuple[int, ...], count: int
 ) -> list[Example]:
     rng, names = np.random.default_rng(seed), sets_in(folder)
-    shares = np.array([_SETS[name][1] for name in names])
+    shares = np.array([_SETS[name].share for name in names])
     chosen = rng.choice(names, count, p=shares / shares.sum())
-    return [_SETS[name][0](rng, folder / name, split, size_px) for name in chosen]
-
-
-@functools.cache
-def _listed(folder: Path, pattern: str) -> list[Path]:
-    return sorted(folder.glob(pattern))
+    return [_SETS[name].cut(rng, folder / name, split, size_px) for name in chosen]
 
 
 _tartu_photo = functools.lru_cache(1)(tartu.read)

@@ -76,10 +76,8 @@ class SceneSet:
                 f"{folder} has no {INFO_FILE}. Give a folder that 'gccg prepare' wrote with the "
                 "preset imagine-compact or imagine-paper."
             )
-        self.folder, self.info = (
-            folder,
-            ScenesInfo.parse(read_versioned(path, FORMAT_VERSION), path),
-        )
+        self.folder = folder
+        self.info = ScenesInfo.parse(read_versioned(path, FORMAT_VERSION), path)
         self._paths, self.entries = read_index(folder / split)
 
     def digest(self) -> str:

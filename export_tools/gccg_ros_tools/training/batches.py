@@ -20,6 +20,8 @@ from gccg_ros_tools.training.grading import graded
 from gccg_ros_tools.training.settings import LoopSettings
 
 _UNCAPTIONED_SHARE, _FORWARD_SHARE = 0.2, 0.55
+TIMESTEP, PURE_NOISE, KEEP_CONDITIONS, COVER_HELP = range(4)
+"""What each of a sample's chances decides."""
 
 
 class Batch(NamedTuple):
@@ -70,11 +72,9 @@ class Samples(torch.utils.data.Dataset):
         if self._settings.augment:
             layers = with_other_sensors(rng, layers, self._channels)
             if rng.random() < 0.5:
-                layers, target, land_cover = (
-                    cv2.flip(layers, 1),
-                    cv2.flip(target, 1),
-                    land_cover[:, ::-1],
-                )
+                layers = cv2.flip(layers, 1)
+                target = cv2.flip(target, 1)
+                land_cover = land_cover[:, ::-1]
         return Batch(
             channels_first(layers),
             channels_first(target) / 127.5 - 1,

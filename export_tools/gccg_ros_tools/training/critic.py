@@ -12,6 +12,8 @@ from gccg_ros.errors import GccgError
 from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.optimizer import Optimizer
 
+CODE_WIDTH = 64
+"""Of the code of a scene's conditions, which takes the place of its classes."""
 _STAGES, _HEAD_WIDTH = 3, 64
 _SHARES_BY_CLASS = 1.0, 1.0, 0.5, 0.15, 0.08
 """Of the heads. The deeper ones' gradients are some 20 times as large, and print hatchings."""

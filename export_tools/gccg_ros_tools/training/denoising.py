@@ -13,7 +13,8 @@ from gccg_ros.errors import GccgError
 from gccg_ros.models.backbone import DiffusionNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import TRAINING_STEPS, clean_weights, signal_variance
-from gccg_ros_tools.training.critic import Critic, moved, weighted_mean
+from gccg_ros_tools.training.batches import KEEP_CONDITIONS, PURE_NOISE, TIMESTEP
+from gccg_ros_tools.training.critic import CODE_WIDTH, Critic, moved, weighted_mean
 from gccg_ros_tools.training.patterns import lattice, smooth_upsampling
 from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading
 from gccg_ros_tools.training.settings import DenoisingSettings
@@ -57,13 +58,17 @@ class Denoising:
         diffusion: Diffusion,
         settings: DenoisingSettings,
         read: Callable[[Any, Tensor], Reading],
-        critic_classes: int = 1,
+        invents: bool = False,
     ) -> None:
-        """`read` is given a batch, and which of its samples keep their conditions."""
-        self._critic, self._read = None, read
+        """`read` is given a batch, and which of its samples keep their conditions.
+
+        A network that `invents` is held to its target only as far as its inputs show that.
+        """
+        self._critic, self._read, self._invents = None, read, invents
         if settings.feature_weight or settings.adversarial_weight or settings.subject_weight:
+            classes = CODE_WIDTH if invents else 1
             self._critic = Critic(
-                accelerator, settings.critic, critic_classes, settings.subject_weight > 0
+                accelerator, settings.critic, classes, settings.subject_weight > 0
             )
         self.parts: dict[str, Any] = self._critic.parts if self._critic else {}
         self._accelerator, self._network, self._settings = accelerator, network, settings
@@ -73,42 +78,48 @@ class Denoising:
         settings, noise = self._settings, batch.noise[:, 0]
         if settings.lattice_weight:
             smooth_upsampling(self._network.unet)
-        noisiness = batch.chance[:, 0] ** (1 / settings.noise_bias)
-        timestep = (noisiness * TRAINING_STEPS).long().clamp(max=TRAINING_STEPS - 1)
-        timestep[batch.chance[:, 1] < settings.pure_noise_share] = TRAINING_STEPS - 1
-        conditions, losses, weight, covers = self._read(
-            batch, batch.chance[:, 2] >= settings.condition_dropout
-        )
-        invents = weight.shape[2:] == (1, 1)
-        if invents:  # What the noisy image shows can always be asked for.
+        timestep = self._timesteps(batch.chance)
+        kept = batch.chance[:, KEEP_CONDITIONS] >= settings.condition_dropout
+        conditions, losses, weight, covers = self._read(batch, kept)
+        if self._invents:  # What the noisy image shows can always be asked for.
             weight = weight.maximum(self._noising.signal(timestep) ** 2)
         clean = self._network.encode(batch.target)
         noisy = self._noising.add(clean, noise, timestep)
         prediction = forward(*channels_last(noisy, timestep, *conditions))
         error = prediction - (noise if self._noising.predicts_noise else clean)
-        loss = weighted_mean(error.square(), weight)
-        if settings.detail_weight and self._network.vae is None:
-            # A fixed filter leaves the optimum where it is, and makes edges count sooner.
-            fine = band_pass(self._network.decode(error), 1, 8)
-            loss = loss + settings.detail_weight * weighted_mean(fine.square(), weight)
-        if invents:  # So can the coarse layout, which the steps of diffusion decide.
-            coarse = functional.adaptive_avg_pool2d(self._network.decode(error), _COARSE_CELLS)
-            loss = loss + weighted_mean(coarse.square(), 1 - weight)
-        losses["denoising"] = loss
-        loss = loss + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
+        losses["denoising"] = self._error_loss(error, weight)
+        loss = losses["denoising"] + LAND_COVER_WEIGHT * losses.get("land_cover", 0)
         if self._critic is not None:
             image = self._network.decode(self._noising.clean(noisy, prediction, timestep))
             pictures = [image, batch.target, weight]
-            if invents and covers is not None:
+            if self._invents and covers is not None:
                 # Left to the critic, the colours would swing from one extreme to another.
                 fine = band_pass(image, 1, image.shape[2] // _COARSE_CELLS)
                 pictures = [(image - fine).detach() + fine, batch.target, weight, covers]
             losses |= self._critic.losses(*moved(batch.chance, *pictures))
-            losses["lattice"] = lattice(image, self._network.patch_px)
+            if settings.lattice_weight:
+                losses["lattice"] = lattice(image, self._network.patch_px)
             for name in filter(losses.__contains__, _WEIGHTED):
                 loss = loss + getattr(settings, f"{name}_weight") * losses[name]
         self._accelerator.backward(loss)
         return {name: each.detach() for name, each in losses.items()}
+
+    def _timesteps(self, chance: Tensor) -> Tensor:
+        noisiness = chance[:, TIMESTEP] ** (1 / self._settings.noise_bias)
+        timestep = (noisiness * TRAINING_STEPS).long().clamp(max=TRAINING_STEPS - 1)
+        timestep[chance[:, PURE_NOISE] < self._settings.pure_noise_share] = TRAINING_STEPS - 1
+        return timestep
+
+    def _error_loss(self, error: Tensor, weight: Tensor) -> Tensor:
+        loss = weighted_mean(error.square(), weight)
+        if self._settings.detail_weight and self._network.vae is None:
+            # A fixed filter leaves the optimum where it is, and makes edges count sooner.
+            fine = band_pass(self._network.decode(error), 1, 8)
+            loss = loss + self._settings.detail_weight * weighted_mean(fine.square(), weight)
+        if self._invents:  # The steps of diffusion decide the layout, so it is asked for in full.
+            coarse = functional.adaptive_avg_pool2d(self._network.decode(error), _COARSE_CELLS)
+            loss = loss + weighted_mean(coarse.square(), 1 - weight)
+        return loss
 
 
 def channels_last(*tensors: Tensor) -> list[Tensor]:

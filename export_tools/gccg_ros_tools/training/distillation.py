@@ -18,13 +18,13 @@ from gccg_ros.geometry.land_cover import DRAWN_CLASSES
 from gccg_ros.models.network import OverheadNetwork
 from gccg_ros.runtime.manifest import Diffusion
 from gccg_ros.runtime.schedule import sampling_timesteps
-from gccg_ros_tools.training.batches import Batch
+from gccg_ros_tools.training.batches import TIMESTEP, Batch
 from gccg_ros_tools.training.critic import Critic, moved, weighted_mean
 from gccg_ros_tools.training.denoising import Noising, band_pass, channels_last
 from gccg_ros_tools.training.grading import SUMMER_RGB
 from gccg_ros_tools.training.loop import place
 from gccg_ros_tools.training.patterns import fixed_pattern, lattice, smooth_upsampling
-from gccg_ros_tools.training.reading import LAND_COVER_WEIGHT, Reading, read
+from gccg_ros_tools.training.reading import Reading, read
 from gccg_ros_tools.training.settings import DistillSettings
 
 _TEACHER_TIMESTEPS = 100, 600
@@ -55,7 +55,7 @@ class Distillation:
         if self._settings.lattice_weight:
             smooth_upsampling(self._student.unet)
         steps = len(self._timesteps)
-        timestep = self._timesteps[(batch.chance[:, 0] * steps).long().clamp(max=steps - 1)]
+        timestep = self._timesteps[(batch.chance[:, TIMESTEP] * steps).long().clamp(max=steps - 1)]
         noisy = self._noising.add(self._student.encode(batch.target), batch.noise[:, 0], timestep)
         kept = torch.ones_like(timestep, dtype=torch.bool)
         reading = read(self._accelerator, self._student, batch, kept)
@@ -67,7 +67,6 @@ class Distillation:
         measures = self._measures(latent, image, batch, reading)
         losses |= {name: measure() for name, measure in measures.items() if self._weight(name)}
         weighted = [self._weight(name) * loss for name, loss in losses.items()]
-        weighted += [LAND_COVER_WEIGHT * loss for loss in reading.losses.values()]
         self._accelerator.backward(torch.stack(weighted).sum())
         losses |= reading.losses | {"critic": critic_loss}
         return {name: loss.detach() for name, loss in losses.items()}

@@ -62,7 +62,7 @@ def train(
 def distill(teacher: Path, pairs_folder: Path, out: Path, settings: DistillSettings) -> None:
     accelerator, pairs = start_accelerator(settings), PairSet(pairs_folder, "train")
     student, manifest = load_generator(teacher)
-    _freeze(student, pairs, reading=not settings.train_land_cover)
+    _freeze(student, pairs, keep_land_cover=True)
     objective = Distillation(accelerator, student, manifest.diffusion, settings)
     steps = settings.sampling_steps
     manifest = manifest.updated({"diffusion": {"steps": steps, "max_steps": steps, "guidance": 1}})
@@ -123,14 +123,14 @@ def _run(
     run_loop(accelerator, Task(network, manifest, objective, samples, pairs, check), settings, out)
 
 
-def _freeze(network: OverheadNetwork, pairs: PairSet, reading: bool = False) -> None:
+def _freeze(network: OverheadNetwork, pairs: PairSet, keep_land_cover: bool = False) -> None:
     """Of Stable Diffusion, the paper trains only the UNet's decoder. Land cover needs labels."""
     if network.vae is not None:
         network.vae.requires_grad_(False)
         network.unet.requires_grad_(False)
         for part in (network.unet.up_blocks, network.unet.conv_norm_out, network.unet.conv_out):
             part.requires_grad_(True)
-    if network.land_cover is not None and (reading or not pairs.labelled):
+    if network.land_cover is not None and (keep_land_cover or not pairs.labelled):
         network.drf.requires_grad_(False)
         network.land_cover.requires_grad_(False)
         network.land_cover.embed.requires_grad_(True)

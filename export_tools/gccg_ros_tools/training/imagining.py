@@ -27,7 +27,7 @@ from gccg_ros_tools.training.denoising import (
 from gccg_ros_tools.training.loop import Task, run_loop, start_accelerator
 from gccg_ros_tools.training.presets import IMAGINE_PRESETS
 from gccg_ros_tools.training.scene_batches import SceneSamples
-from gccg_ros_tools.training.scene_reading import CODE_WIDTH, read
+from gccg_ros_tools.training.scene_reading import read
 from gccg_ros_tools.training.settings import ImagineSettings
 
 _SHOWN_SCENES, _MAX_SHOWN_STEPS = 8, 12
@@ -65,17 +65,11 @@ def train_imagine(
     if network.vae is not None:
         network.vae.requires_grad_(False)
 
+    reader = functools.partial(read, network, settings.invents)
     task = Task(
         network,
         manifest,
-        Denoising(
-            accelerator,
-            network,
-            manifest.diffusion,
-            settings,
-            functools.partial(read, network, settings.invents),
-            CODE_WIDTH if settings.invents else 1,
-        ),
+        Denoising(accelerator, network, manifest.diffusion, settings, reader, settings.invents),
         SceneSamples(scenes, manifest, text, settings),
         scenes,
         functools.partial(_validate, manifest, text, SceneSet(folder, "validation")),

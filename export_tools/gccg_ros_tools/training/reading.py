@@ -10,7 +10,7 @@ from torch.nn import functional
 from gccg_ros.geometry.land_cover import BUILDING, LABELLED_CLASSES, TILED_BUILDING
 from gccg_ros.models.land_cover_head import decided
 from gccg_ros.models.network import OverheadNetwork
-from gccg_ros_tools.training.batches import Batch
+from gccg_ros_tools.training.batches import COVER_HELP, Batch
 
 LAND_COVER_WEIGHT = 0.5
 """Of its loss beside the picture's, where both train DRF."""
@@ -59,9 +59,9 @@ def read(accelerator: Accelerator, network: OverheadNetwork, batch: Batch, kept:
         pos_weight=logits.new_tensor(_TILED_WEIGHT),
     )
 
-    help_logits = _MAX_HELP * (batch.chance[:, 3, None, None, None] * 1.8 - 0.5).clamp(0, 1) ** 2
+    help_share = (batch.chance[:, COVER_HELP, None, None, None] * 1.8 - 0.5).clamp(0, 1) ** 2
     pull = functional.avg_pool2d(torch.cat([labelled, 2 * tiled - roofs], dim=1), 3, 1, 1)
-    given = logits.detach() + help_logits * pull
+    given = logits.detach() + _MAX_HELP * help_share * pull
     with accelerator.autocast():
         control = network.land_cover.control(features, given)
     drawn = decided(given)

@@ -11,7 +11,7 @@ from gccg_ros.imagine.conditions import ALL, LOCAL, Scene
 from gccg_ros.imagine.manifest import ImagineManifest
 from gccg_ros.runtime.text import TextEncoder
 from gccg_ros_tools.scenes.store import SceneSet
-from gccg_ros_tools.training.batches import channels_first, draw
+from gccg_ros_tools.training.batches import KEEP_CONDITIONS, channels_first, draw
 from gccg_ros_tools.training.settings import ImagineSettings
 
 _FIELD_DROPOUT = 0.35
@@ -56,7 +56,7 @@ class SceneSamples(torch.utils.data.Dataset):
             image, rasters = image[:, ::-1], rasters[:, ::-1]
         chance = rng.random(4, np.float32)
         if self._tells_cloud(example.scene):
-            chance[2] = 1  # Nor are all its conditions dropped together.
+            chance[KEEP_CONDITIONS] = 1
         channels, cells, _ = manifest.diffusion.latent_shape
         cells = cells * side_px // manifest.size_px
         return SceneBatch(

@@ -9,10 +9,10 @@ from torch.nn import functional
 from gccg_ros.imagine.conditions import LOCAL
 from gccg_ros.models.imagine.controls import metadata_waves
 from gccg_ros.models.imagine.network import ImagineNetwork
+from gccg_ros_tools.training.critic import CODE_WIDTH
 from gccg_ros_tools.training.reading import Reading
 from gccg_ros_tools.training.scene_batches import SceneBatch
 
-CODE_WIDTH = 64
 _LIKENESS, _LIKENESS_WITH_RASTERS = 0.2, 0.7
 """How much of the photo itself is asked for from pure noise. Only a raster says where things lie;
 without one, the least error is a blur."""

@@ -141,9 +141,6 @@ class DistillSettings(LoopSettings):
     critic_by_class: bool = Field(
         default=False, description="Judge each patch as a photo of the land cover that it draws."
     )
-    train_land_cover: bool = Field(
-        default=False, description="Go on training DRF and the land cover, on labelled pairs."
-    )
     teacher_weight: float = Field(default=0.15, ge=0, description="On agreeing with the teacher.")
     pixel_weight: float = Field(default=1.0, ge=0, description="On the error in colour.")
     edge_weight: float = Field(default=2.0, ge=0, description="On the error in edges.")

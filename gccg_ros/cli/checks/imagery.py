@@ -64,7 +64,8 @@ def _localized(playback: Playback) -> Iterator[Finding]:
         return
     yield Finding(OK, "Fit", f"{fixes.count(Reason.OK)} of {len(fixes)} poses are ok")
     if offsets_m:
-        (east_m, north_m), stated_m = offsets_m[-1], playback.pipeline.settings.map_error_m
+        east_m, north_m = offsets_m[-1]
+        stated_m = playback.pipeline.settings.map_error_m
         text = (
             f"the imagery lies {east_m:+.1f} m east and {north_m:+.1f} m north of the drive's track"
         )

@@ -42,10 +42,8 @@ class ImagineNetwork(DiffusionNetwork):
 
     def add_controls(self, content_width: int) -> None:
         """Begin stage 2. The ControlNet starts as a copy of the UNet's encoder."""
-        widths, token_width = (
-            self.unet.config.block_out_channels,
-            self.unet.config.cross_attention_dim,
-        )
+        widths = self.unet.config.block_out_channels
+        token_width = self.unet.config.cross_attention_dim
         width = min(widths[0], 192) // 8 * 8
         self.controlnet = ControlNetModel.from_unet(
             self.unet, conditioning_channels=1, conditioning_embedding_out_channels=(1,)
