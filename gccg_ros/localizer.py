@@ -54,8 +54,9 @@ class Start:
     stamp_ns: int | None = None
     """None for that of the next frame."""
     heading_known: bool = True
-    covariance: np.ndarray | None = None
-    """Of east, north and yaw. None for the settings' bounds."""
+    added_covariance: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((3, 3)))
+    """Of east, north and yaw, on top of the settings' bounds. A start cannot narrow those: a click
+    in RViz claims to be good to 0.5 m, and its error would then be blamed on the imagery."""
     of_the_drive: bool = False
     """Whether it may also be meant for the drive's first frame, which this localizer has missed."""
 
@@ -117,9 +118,7 @@ class Localizer:
     def search_again(self) -> bool:
         """From any thread: start anew about the present estimate, if there is one."""
         if (fix := self.last) is not None:
-            self.start(
-                Start(fix.pose, fix.stamp_ns, covariance=fix.covariance + self._bounds(True))
-            )
+            self.start(Start(fix.pose, fix.stamp_ns, added_covariance=fix.covariance))
         return fix is not None
 
     def locate(self, observation: Observation, overhead: Overhead) -> Fix | None:
@@ -216,13 +215,10 @@ class Localizer:
             self.tracker.bridge(np.outer(back, back) + np.diag(back**2) / 25, now)
 
     def _covariance(self, start: Start) -> np.ndarray:
-        return self._bounds(start.heading_known) if start.covariance is None else start.covariance
-
-    def _bounds(self, heading_known: bool) -> np.ndarray:
-        """They stand for two standard deviations, which is exact for an even disc."""
+        """The settings' bounds stand for two standard deviations, as is exact for an even disc."""
         radius_m, yaw_deg = self._settings.start_radius_m, self._settings.start_yaw_deg
-        yaw_rad = math.radians(yaw_deg) / 2 if heading_known else UNKNOWN_YAW_SIGMA_RAD
-        return np.diag([radius_m / 2, radius_m / 2, yaw_rad]) ** 2
+        yaw_rad = math.radians(yaw_deg) / 2 if start.heading_known else UNKNOWN_YAW_SIGMA_RAD
+        return np.diag([radius_m / 2, radius_m / 2, yaw_rad]) ** 2 + start.added_covariance
 
     def _use_gnss(self, fix: GnssFix, now: Odometry) -> None:
         own_clock = abs(fix.stamp_ns - now.stamp_ns) < SAME_CLOCK_NS

@@ -15,6 +15,7 @@ import torch
 from gccg_ros.fusion.fix import Reason
 from gccg_ros.geometry import rigid
 from gccg_ros.geometry.geodesy import GeoPose
+from gccg_ros.localizer import Start
 from gccg_ros.maps.open_map import open_map
 from gccg_ros.models.matcher import build_matcher
 from gccg_ros.pipeline import Pipeline, PipelineSettings
@@ -248,3 +249,15 @@ def test_the_shipped_matcher_is_a_cue_that_finds_the_pose_with_the_generated_ima
     assert (
         errors_of(localize(long_drive, tmp_path, None, *options), long_drive)[-1].distance_m < 1.5
     )
+
+
+def test_a_click_that_claims_half_a_metre_does_not_move_the_poses(kitti, real_tile):
+    drive, pipeline, errors_m = KittiDrive(kitti), Pipeline(), []
+    truth, frames = drive.truth(), [drive.frame(number) for number in drive.numbers[:30]]
+    rviz = np.diag([0.5, 0.5, math.pi / 12]) ** 2
+    click = Start(truth.at(frames[0].stamp_ns).offset(4, 0), added_covariance=rviz)
+    pipeline.localize_from(click, open_map(str(real_tile)))
+    for frame in frames:
+        if (fix := pipeline.process(frame).fix).accepted:
+            errors_m.append(pose_error(fix.pose, truth.at(frame.stamp_ns)).distance_m)
+    assert errors_m and max(errors_m) < 1.5

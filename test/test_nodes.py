@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from nav_msgs.msg import MapMetaData
+from nav_msgs.msg import MapMetaData, Odometry
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image, NavSatFix, PointCloud2
@@ -278,12 +278,16 @@ def test_the_localizer_starts_from_one_fix_without_a_heading_or_from_initialpose
     error = rigid.inverse(LocalFrame(start).to_local(truth.at(stamp_of(poses[-1])))) @ found
     assert np.linalg.norm(error[:2, 3]) < 1.5 and abs(rigid.yaw_of(error)) < 0.03
 
+    estimates = ros.listen(Odometry, "odometry/global")
     in_map.pose.pose.position.x = 5000.0
+    in_map.pose.covariance = np.diag([0.25, 0.25, 0, 0, 0, 0.07]).ravel()  # RViz's.
     initial.publish(in_map)
     reports = len(ros.statuses["localizer"])
     ros.until(lambda: len(ros.statuses["localizer"]) > reports + 1)
     step(drive.frame(78))
     assert ros.status("localizer")["reason"] == "off_the_map"
+    ros.until(lambda: estimates)
+    assert 100 < estimates[-1].pose.covariance[0] < 110
 
 
 @pytest.mark.parametrize("qos", [qos_profile_sensor_data, 10], ids=["best_effort", "reliable"])

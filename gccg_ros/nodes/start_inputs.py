@@ -66,7 +66,9 @@ class StartInputs:
                 )
             else:
                 start, axes = self._map.frame.to_earth(pose), np.eye(3)
-            self._offer(Start(start, self._stamp_ns(message), covariance=_planar(message, axes)))
+            self._offer(
+                Start(start, self._stamp_ns(message), added_covariance=_planar(message, axes))
+            )
         except GccgError as error:
             self._node.health.fail(str(error))
 
@@ -91,9 +93,9 @@ class StartInputs:
         self._localizer.start(start)
 
 
-def _planar(message: PoseWithCovarianceStamped, frame_from_enu: np.ndarray) -> np.ndarray | None:
-    """The covariance of east, north and yaw; None if it is left at zero or is no covariance."""
+def _planar(message: PoseWithCovarianceStamped, frame_from_enu: np.ndarray) -> np.ndarray:
+    """The covariance of east, north and yaw; zeros if it is no covariance."""
     turn = np.kron(np.eye(2), frame_from_enu)[:, [0, 1, 5]]
     covariance = turn.T @ np.reshape(message.pose.covariance, (6, 6)) @ turn
-    stated = np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 0
-    return covariance if stated else None
+    stated = np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > -1e-9
+    return covariance if stated else np.zeros((3, 3))
