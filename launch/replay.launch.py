@@ -49,7 +49,7 @@ def replay(context):
         parameters=[LaunchConfiguration("config"), parameters],
         remappings=[(topic, LaunchConfiguration(topic)) for topic in topics],
         output="screen",
-        on_exit=[] if rviz else [Shutdown()],
+        on_exit=None if rviz else [Shutdown()],  # launch fails on an empty list.
     )
     viewer = Node(
         package="rviz2",

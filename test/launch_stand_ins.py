@@ -113,7 +113,7 @@ class Node:
     remappings: list = ()
     arguments: list = ()
     output: str = "log"
-    on_exit: list = ()
+    on_exit: list | None = None
 
     def visit(self, context):
         arguments, values = ["-r", f"__ns:=/{resolve(self.namespace, context)}"], {}
@@ -125,7 +125,9 @@ class Node:
         for name, target in self.remappings:
             arguments += ["-r", f"{name}:={resolve(target, context)}"]
         arguments = [*(resolve(word, context) for word in self.arguments), *arguments]
-        own = {"arguments": arguments, "parameters": values, "ends_all": Shutdown() in self.on_exit}
+        assert self.on_exit is None or self.on_exit, "launch would fail when this process ends"
+        ends_all = Shutdown() in (self.on_exit or ())
+        own = {"arguments": arguments, "parameters": values, "ends_all": ends_all}
         return [SimpleNamespace(executable=self.executable, **own)]
 
 

@@ -87,6 +87,7 @@ def test_gnss_and_two_cameras_need_no_options_and_every_frame_has_a_pose(ros, lo
     aerial = ros.listen(PointCloud2, "aerial", wire.LATCHED)
     ros.until(lambda: aerial and links(static, "earth"))
     assert aerial[0].header.frame_id == "map" and aerial[0].width > 10**4
+    assert np.frombuffer(aerial[0].data, "<f4")[2::4].max() < -5  # Below the generated picture.
     link = links(static, "earth")[0].transform
     origin = GeoPose.from_ecef(matrix_of(link.translation, link.rotation, ""))
     assert origin.lat_deg == pytest.approx(vehicle.datums[0].latitude, abs=1e-8)
@@ -127,8 +128,9 @@ def test_restarted_nodes_reuse_neither_the_start_nor_a_transform(ros, long_drive
         for link in (links(transforms, name)[-1].transform for name in ("map", "odom"))
     )
     position = vehicle.estimates[-1].pose.pose.position
-    by_tf_m = (map_from_odom @ odom_from_base)[:2, 3]
+    *by_tf_m, height_m = (map_from_odom @ odom_from_base)[:3, 3]
     assert by_tf_m == pytest.approx([position.x, position.y], abs=0.05) and vehicle.error()[1] < 4
+    assert abs(height_m) < 1e-6 < abs(odom_from_base[2, 3])
 
     ros.stop(localizer)
     ros.start("localizer", **own)

@@ -69,6 +69,7 @@ class FixOutputs:
             return
         self.problem = ""
         map_from_odom = map_from_base @ rigid.inverse(rigid.planar(odom_from_base))
+        map_from_odom[2, 3] = -odom_from_base[2, 3]  # As on `pose`, the base frame has no height.
         head = wire.header(stamp_ns + round(settings.tf_tolerance_s * 1e9), settings.map_frame)
         transform = wire.transform_message(head, settings.odom_frame, map_from_odom)
         self._tf.publish(TFMessage(transforms=[transform]))

@@ -57,6 +57,8 @@ def _run(*names: str) -> int:
             file=sys.stderr,
         )
         return 1
+    except KeyboardInterrupt:
+        return 0
     give_opencv_one_thread()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:

@@ -23,7 +23,9 @@ from tf2_msgs.msg import TFMessage
 _AROUND = Grid(size_px=500, extent_m=200, anchor="robot")
 _OVERVIEW = Grid.model_construct(size_px=800, extent_m=800, anchor="robot")
 """While there is no pose, so that a start can be clicked."""
-_RENEWED_AFTER_M, _BELOW_M = 40.0, 0.3
+_RENEWED_AFTER_M = 40.0
+_BELOW_M = 6.0
+"""Under the base frame, so that it does not hide the generated picture, even downhill."""
 
 
 class MapOutputs:
