@@ -17,9 +17,8 @@ STAND_INS = {
     ":4000": ":12",
     "4500:": "24:",
     "20": "1",
-    "49.0145,8.4325,-170": "58.3492,26.6815,-63",
     "generator=my_model": "generator=tuned/model",
-}
+} | dict.fromkeys(["49.0145,8.4325,-170", "49.0146,8.4335,160"], "58.3492,26.6815,-63")
 _ONE_STEP = ("--steps", 1, "--set", "batch_size=2", "--set", "precision=fp32")
 SHORTER = {
     "run": ("--frames", ":2"),
