@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from calibration_steps import scans_and_images, states, turned, with_view
-from gccg_ros.calibration.verdict import State
+from gccg_ros.calibration.verdict import FULL_VIEWS, Peak, State, judge
 from gccg_ros.geometry import rigid
 from gccg_ros.recordings.kitti import KittiDrive
 from support import gccg, lidar_from_camera, miscalibrated, poses, refusal, summary
@@ -28,6 +28,12 @@ def test_the_true_calibration_is_never_flagged(steps):
 @pytest.mark.parametrize("error_deg", [*ERRORS_DEG, np.array([0, 12.0, 0])], ids=str)
 def test_an_error_is_flagged_within_30_frames(steps, error_deg):
     assert State.BAD in states(turned(step, error_deg) for step in steps[:30])
+
+
+@pytest.mark.parametrize(("stated", "state"), [(5.9, State.UNKNOWN), (4.5, State.BAD)])
+def test_a_peak_elsewhere_must_clearly_beat_the_stated_calibration(stated, state):
+    peak = Peak(turn_deg=(-0.5, 0.0, -2.5), height=7.1, stated=stated, rival=stated)
+    assert judge(peak, [240] * FULL_VIEWS) is state
 
 
 def test_darkness_decides_nothing_and_clears_nothing(steps):

@@ -9,8 +9,9 @@ import numpy as np
 from gccg_ros.calibration.agreement import Turns
 
 MIN_VIEWS, FULL_VIEWS = 6, 12
-_VISIBLE_PEAK, _CLEAR_PEAK, _MIN_LEAD, _NO_AGREEMENT = 5.0, 7.0, 1.0, 2.4
-"""In standard deviations over all turns. With sparse LiDARs, false peaks reach almost 7."""
+_VISIBLE_PEAK, _CLEAR_PEAK, _MIN_LEAD, _NO_AGREEMENT = 5.0, 7.0, 1.5, 2.4
+"""In standard deviations over all turns. With sparse LiDARs, false peaks reach about 7, but seldom
+lead the true calibration by much more than 1."""
 _PLENTY_OF_EDGES = 300
 _STATED_DEG, _TOLERATED_DEG, _RIVAL_DEG = 0.55, 1.05, 1.4
 
