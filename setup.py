@@ -1,4 +1,5 @@
 from pathlib import Path
+from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
@@ -9,7 +10,7 @@ def matching(pattern: str) -> list[str]:
 
 setup(
     name="gccg_ros",
-    version="0.1.0",
+    version=ElementTree.parse("package.xml").findtext("version"),
     description="Overhead images from a vehicle's camera and LiDAR, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -53,7 +54,7 @@ setup(
         "gpu": ["tensorrt>=10.3", "cuda-python>=12.6.2"],
         "jetson": ["cuda-python>=12.6.2,<12.7"],
         "metrics": ["torchmetrics[image]>=1.4"],
-        "text": ["huggingface_hub>=0.23", "tokenizers>=0.19"],
+        "text": ["huggingface_hub>=0.23", "tokenizers>=0.19,<1"],  # 1.0 has another interface.
         "dev": [
             "cuda-python",
             "hypothesis",
