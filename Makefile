@@ -36,7 +36,7 @@ gpu: $(VENV)/.development
 	$(BIN)/gccg benchmark out/demo_drive --backend tensorrt --out out/gpu_paper.json \
 		--preset paper --limit 3 --rounds 1 --baselines diffusers torch
 
-$(VENV)/.runtime: setup.py test/constraints.txt
+$(VENV)/.runtime: setup.py package.xml test/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) 'pip>=24'
 	$(PIP) --editable '.[text]'

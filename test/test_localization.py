@@ -110,7 +110,7 @@ def test_a_reprojected_map_gives_the_same_poses(demo, long_drive, tmp_path):
 
 def test_a_shifted_map_shows_as_bias_and_not_as_scatter(demo, long_drive, tmp_path):
     def two_metres_east(profile, values):
-        profile["transform"] = rasterio.Affine.translation(2, 0) * profile["transform"]
+        profile["transform"] = rasterio.Affine.translation(2, 0) @ profile["transform"]
         return values
 
     imagery = rewritten_map(long_drive, tmp_path / "m.tif", two_metres_east)

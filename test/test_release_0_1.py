@@ -3,9 +3,11 @@
 import csv
 import re
 import subprocess
+from importlib import metadata
 
 import pytest
 import yaml
+from packaging.version import Version
 
 from gccg_ros.cli import main
 from launch_stand_ins import launched_nodes
@@ -41,6 +43,11 @@ def test_its_commands_parse(page):
 @pytest.mark.parametrize("page", ["running", "localization", "imagine"])
 def test_its_commands_and_python_run(page, users_folder, capsys):
     follow(released(f"docs/{page}.md"), capsys)
+
+
+def test_pip_takes_this_for_a_newer_version():
+    old = between(released("package.xml"), "<version>", "</version>")
+    assert Version(metadata.version("gccg_ros")) > Version(old)
 
 
 def test_its_settings_and_its_parameter_file_are_taken():

@@ -60,7 +60,8 @@ def write_demo_drive(out: Path, count: int, seed: int, reverse: bool = False) ->
             pose = frame.to_earth(simulated.place_from_base)
             record = [pose.lat_deg, pose.lon_deg, 0, 0, 0, pose.yaw_rad] + [0] * 24
             (sensors["oxts"] / f"{name}.txt").write_text(" ".join(map(str, record)) + "\n")
-            times.append(str(_START + simulated.frame.stamp_ns).replace("T", " ") + "\n")
+            time = _START + np.timedelta64(simulated.frame.stamp_ns, "ns")
+            times.append(str(time).replace("T", " ") + "\n")
         for folder in sensors.values():
             folder.with_name("timestamps.txt").write_text("".join(times))
         _write_calibration(draft, rig)

@@ -22,7 +22,9 @@ def lengthened(drive, folder, count):
     folder.mkdir()
     for path in [*drive.parent.glob("calib_*.txt"), *drive.glob("calib_*.txt")]:
         (folder / path.name).symlink_to(path)
-    times = np.datetime64("2020-01-01T00:00:00", "ns") + np.arange(count) * 10**8
+    times = np.datetime64("2020-01-01T00:00:00", "ns") + np.arange(count) * np.timedelta64(
+        100, "ms"
+    )
     for sensor in ("image_02", "velodyne_points", "oxts"):
         files = sorted((drive / sensor / "data").iterdir())
         files += files[-2:0:-1]
