@@ -13,7 +13,6 @@ from gccg_ros.settings import parse_numbers
 
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 _TO_ECEF = pyproj.Transformer.from_pipeline("+proj=cart +ellps=WGS84")
-"""Of a start that is taken from the truth, as in the cross-view benchmark."""
 
 
 @dataclass(frozen=True)
