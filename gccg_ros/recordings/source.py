@@ -15,6 +15,7 @@ from gccg_ros.settings import parse_numbers
 
 ALL_FRAMES = range(10**10)
 DEFAULT_OFFSET = "10,-10,5"
+"""Of a start that is taken from the truth, as in the cross-view benchmark."""
 
 
 @dataclass(frozen=True)

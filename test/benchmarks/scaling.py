@@ -22,9 +22,8 @@ def lengthened(drive, folder, count):
     folder.mkdir()
     for path in [*drive.parent.glob("calib_*.txt"), *drive.glob("calib_*.txt")]:
         (folder / path.name).symlink_to(path)
-    times = np.datetime64("2020-01-01T00:00:00", "ns") + np.arange(count) * np.timedelta64(
-        100, "ms"
-    )
+    period = np.timedelta64(100, "ms")
+    times = np.datetime64("2020-01-01T00:00:00", "ns") + np.arange(count) * period
     for sensor in ("image_02", "velodyne_points", "oxts"):
         files = sorted((drive / sensor / "data").iterdir())
         files += files[-2:0:-1]
